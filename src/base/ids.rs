@@ -1,0 +1,80 @@
+//! The names of processes, lanes and communication contexts.
+
+use std::fmt;
+
+/// A process, named by its rank in the whole job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Peer(pub u32);
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {}", self.0)
+    }
+}
+
+/// How many lanes each rank has. Part of the wire format.
+pub const LANES: usize = 4;
+
+/// One of a rank's independent copies of the protocol, each with its own lock, order and links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaneId(u8);
+
+impl LaneId {
+    /// The lane of the predefined communicators, and of all others in a program without threads.
+    pub const FIRST: Self = Self(0);
+
+    /// The lane with this number, modulo [`LANES`].
+    #[inline]
+    pub const fn new(number: usize) -> Self {
+        Self((number % LANES) as u8)
+    }
+
+    /// Every lane.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..LANES).map(Self::new)
+    }
+
+    /// The lane's number, below [`LANES`].
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as usize % LANES
+    }
+}
+
+/// Keeps one communicator's messages apart from all others. It is never used twice in a job.
+///
+/// From the top: the creator's rank (22 bits), the lane (2), the creator's counter (39), and one bit that
+/// parts collective traffic from the program's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ContextId(pub u64);
+
+impl ContextId {
+    /// The context of all ranks.
+    pub const WORLD: Self = Self(0);
+    /// The context of each rank alone.
+    pub const SELF: Self = Self(2);
+    /// The lowest counter that no predefined context uses.
+    pub const FIRST_COUNTER: u64 = 2;
+    /// The most ranks that a job may have.
+    pub const MAX_RANKS: u32 = 1 << 22;
+
+    const LANE_SHIFT: u32 = 40;
+
+    /// The context that `creator` makes with its `counter`.
+    pub const fn new(creator: Peer, counter: u64, lane: LaneId) -> Self {
+        const { assert!(LANES == 4) };
+        Self(((creator.0 as u64) << 2 | lane.0 as u64) << Self::LANE_SHIFT | counter << 1)
+    }
+
+    /// The twin in which the same communicator's collectives travel.
+    #[inline]
+    pub const fn collective(self) -> Self {
+        Self(self.0 | 1)
+    }
+
+    /// The lane that carries this context.
+    #[inline]
+    pub const fn lane(self) -> LaneId {
+        LaneId::new((self.0 >> Self::LANE_SHIFT) as usize)
+    }
+}

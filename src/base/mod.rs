@@ -1,0 +1,14 @@
+//! What every layer shares: errors, ids, settings and counters.
+#![forbid(unsafe_code)]
+
+mod counters;
+mod error;
+mod ids;
+mod peer_map;
+pub mod settings;
+
+pub use counters::Traffic;
+pub use error::{Error, ErrorKind, Result};
+pub use ids::{ContextId, LANES, LaneId, Peer};
+pub use peer_map::PeerMap;
+pub use settings::Settings;

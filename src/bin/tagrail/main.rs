@@ -1,0 +1,3 @@
+//! The `tagrail` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Who this rank is and where the others are.

@@ -1,0 +1,1 @@
+//! What hwloc knows of this node.

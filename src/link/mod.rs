@@ -1,0 +1,10 @@
+//! The ways to move bytes.
+//!
+//! Shared memory cannot lose or reorder, so it carries frames itself. A network [`Link`] carries packets
+//! and may fail at any time; `rails` makes a reliable channel of it.
+
+mod card;
+mod network;
+
+pub use card::{Card, Key};
+pub use network::{Events, Link, PACKET_BYTES, Remote};

@@ -1,0 +1,71 @@
+//! A stretch of the program's memory that an operation has on loan.
+
+use std::mem::MaybeUninit;
+
+use super::copy::copy;
+
+/// Contiguous bytes that stay valid until the operation that holds them ends.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    start: *mut u8,
+    bytes: usize,
+}
+
+// SAFETY: whoever makes a region gives up its bytes to the operation, on whichever thread that goes on.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// No bytes.
+    pub const EMPTY: Self = Self { start: std::ptr::dangling_mut(), bytes: 0 };
+
+    /// Lends `bytes` from `start`.
+    ///
+    /// # Safety
+    /// Until the operation that gets the region ends, the bytes must stay readable and unchanged or, if
+    /// the operation writes them, writable and untouched by anything else.
+    #[inline]
+    pub const unsafe fn new(start: *mut u8, bytes: usize) -> Self {
+        Self { start, bytes }
+    }
+
+    /// The first byte.
+    #[inline]
+    pub fn start(self) -> *mut u8 {
+        self.start
+    }
+
+    /// The length in bytes.
+    #[inline]
+    pub fn bytes(self) -> usize {
+        self.bytes
+    }
+
+    /// The `bytes` from `offset`, which must lie inside.
+    #[inline]
+    pub fn part(self, offset: usize, bytes: usize) -> Self {
+        assert!(offset <= self.bytes && bytes <= self.bytes - offset);
+        Self { start: self.start.wrapping_add(offset), bytes }
+    }
+
+    /// Fills `out` with the bytes from `offset`.
+    #[inline]
+    pub fn read(self, offset: usize, out: &mut [MaybeUninit<u8>]) {
+        // SAFETY: the part is on loan, and cannot overlap an exclusive slice.
+        unsafe { copy(self.part(offset, out.len()).start, out.as_mut_ptr().cast(), out.len()) }
+    }
+
+    /// Stores `bytes` at `offset`.
+    #[inline]
+    pub fn write(self, offset: usize, bytes: &[u8]) {
+        // SAFETY: the part is on loan for writing, so no slice covers it.
+        unsafe { copy(bytes.as_ptr(), self.part(offset, bytes.len()).start, bytes.len()) }
+    }
+
+    /// Fills this region from the start of `source`.
+    pub fn copy_from(self, source: Self) {
+        // SAFETY: both are on loan.
+        unsafe { std::ptr::copy(source.part(0, self.bytes).start, self.start, self.bytes) }
+    }
+}

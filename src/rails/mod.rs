@@ -1,0 +1,1 @@
+//! A peer's links as one ordered, reliable channel.

@@ -1,0 +1,1 @@
+//! Tagged messages: the matcher and its protocols.

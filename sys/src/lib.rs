@@ -1,0 +1,4 @@
+//! Foreign calls behind small owning types.
+#![allow(unsafe_code)]
+
+pub mod mapping;
