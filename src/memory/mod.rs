@@ -1,9 +1,12 @@
 //! Memory that peers and adapters can reach: the rank's segment, its heap, and copies between them.
 #![allow(unsafe_code)]
 
+mod chunk;
 pub mod copy;
+mod gaps;
 mod heap;
 mod region;
 
-pub use heap::{Chunk, Heap};
+pub use chunk::Chunk;
+pub use heap::{Heap, SharedMemory};
 pub use region::Region;
