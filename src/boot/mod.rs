@@ -1,1 +1,142 @@
-//! Who this rank is and where the others are.
+//! Who am I, and where are the others: PMI-1 under a launcher, or a job of one rank without.
+#![forbid(unsafe_code)]
+
+mod client;
+mod origin;
+pub mod wire;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use client::Client;
+pub use origin::Origin;
+use tagrail_sys::process;
+
+use crate::base::{ContextId, Error, ErrorKind, Peer, Result, Settings};
+
+/// This process's place in its job.
+#[derive(Debug)]
+pub struct Boot {
+    rank: Peer,
+    size: u32,
+    launcher: Option<Client>,
+    record: OnceLock<Vec<u8>>,
+}
+
+impl Boot {
+    /// Joins the job. Under a launcher a process can do so only once.
+    pub fn start() -> Result<Self> {
+        static JOINED: AtomicBool = AtomicBool::new(false);
+        let (launcher, rank, size) = match Origin::find(|name| std::env::var(name).ok())? {
+            Origin::Alone => (None, 0, 1),
+            _ if JOINED.swap(true, Ordering::Relaxed) => {
+                return Err(Error::new(ErrorKind::State, "this process has joined its job once already"));
+            }
+            Origin::Socket { descriptor, rank, size } => {
+                let socket = process::inherited_socket(descriptor).map_err(|cause| {
+                    let message = format!(
+                        "PMI_FD={descriptor} is not the launcher's socket: {cause}; a wrapper must leave it \
+                         open, and a program that a rank starts needs PMI_FD and PMI_SIZE unset"
+                    );
+                    Error::new(ErrorKind::Launcher, message)
+                })?;
+                (Some(Client::over(socket)?), rank, size)
+            }
+            Origin::Port { address, id } => {
+                let (client, rank, size) = Client::dial(&address, id)?;
+                (Some(client), rank, size)
+            }
+        };
+        if rank >= size || size > ContextId::MAX_RANKS {
+            let most = ContextId::MAX_RANKS;
+            let message =
+                format!("the launcher calls this rank {rank} of {size}; a job has 1 to {most} ranks");
+            return Err(Error::new(ErrorKind::Launcher, message));
+        }
+        if launcher.is_some() {
+            // Output goes to a pipe, where C would hold it back and lose it if the job is killed.
+            process::buffer_c_output_by_line();
+        }
+        Ok(Self { rank: Peer(rank), size, launcher, record: OnceLock::new() })
+    }
+
+    /// This process's rank.
+    pub fn rank(&self) -> Peer {
+        self.rank
+    }
+
+    /// How many ranks the job has.
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// Whether the launcher says that all ranks are on this machine. `TAGRAIL_NODE` may still part them.
+    pub fn is_one_node(&self) -> bool {
+        self.size == 1 || self.launcher.as_ref().is_some_and(|launcher| launcher.one_node)
+    }
+
+    /// The launcher's socket, only to be watched for `RDHUP`: before `finalize`, that means it has died.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.launcher.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Publishes this rank's one record. Others can fetch it after the next barrier.
+    pub fn publish(&self, record: &[u8]) -> Result<()> {
+        self.record
+            .set(record.to_vec())
+            .map_err(|_| Error::new(ErrorKind::State, "a rank publishes only one record"))?;
+        self.launcher.as_ref().map_or(Ok(()), |launcher| launcher.publish(self.rank, record))
+    }
+
+    /// Waits, asleep, until every rank has called it. Meanwhile `fetch` on another thread waits too.
+    pub fn barrier(&self) -> Result<()> {
+        self.launcher.as_ref().map_or(Ok(()), Client::barrier)
+    }
+
+    /// The record that `peer` published.
+    pub fn fetch(&self, peer: Peer) -> Result<Vec<u8>> {
+        match (self.record.get(), &self.launcher) {
+            (Some(record), _) if peer == self.rank => Ok(record.clone()),
+            (_, Some(launcher)) if peer.0 < self.size => launcher.fetch(peer).map_err(|cause| {
+                Error::new(cause.kind(), format!("cannot learn the address of {peer}: {cause}"))
+            }),
+            _ => Err(Error::new(ErrorKind::Rank, format!("{peer} has published no address"))),
+        }
+    }
+
+    /// Tells the launcher that this rank may now exit.
+    pub fn finalize(&self) -> Result<()> {
+        self.launcher.as_ref().map_or(Ok(()), Client::finalize)
+    }
+
+    /// Ends the whole job, with `code` as its exit status.
+    pub fn abort(&self, code: i32) -> ! {
+        process::flush_output();
+        let status = exit_status(code);
+        if let Some(launcher) = &self.launcher {
+            // If the launcher is gone, there is no job left to end.
+            _ = launcher.abort(status);
+        }
+        process::exit_now(status)
+    }
+}
+
+/// The exit status for an abort with `code`: its low byte, unless that would turn a failure into success.
+pub fn exit_status(code: i32) -> u8 {
+    (code as u8).max(u8::from(code != 0))
+}
+
+/// Equal for the processes that can reach each other's abstract sockets, and so share memory: those of one
+/// kernel boot, network namespace and `TAGRAIL_NODE`.
+pub fn node_identity(settings: &Settings) -> Result<u64> {
+    const BOOT: &str = "/proc/sys/kernel/random/boot_id";
+    const NETWORK: &str = "/proc/self/ns/net";
+    let boot = std::fs::read(BOOT).map_err(|cause| Error::system(&format!("read {BOOT}"), cause))?;
+    let network =
+        rustix::fs::stat(NETWORK).map_err(|cause| Error::system(&format!("read {NETWORK}"), cause))?;
+    let name = settings.node.as_deref().unwrap_or_default();
+    // FNV-1a, which unlike the standard hashers is the same for ranks from different compilers.
+    let bytes = boot.into_iter().chain(network.st_ino.to_le_bytes()).chain(name.bytes());
+    Ok(bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
+}

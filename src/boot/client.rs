@@ -1,0 +1,204 @@
+//! The rank's end of PMI-1, as Hydra, Flux, Slurm and `tagrail run` serve it.
+
+use std::fs::File;
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::io::Errno;
+use rustix::net::SendFlags;
+
+use super::wire::{Decoder, Line, OWN_SERVER};
+use crate::base::{Error, ErrorKind, Peer, Result};
+
+/// Slurm takes a whole request in one read of 1,024 bytes.
+const MAX_VALUE_CHARS: usize = 512;
+/// Ends each piece of a record but the last.
+const MORE: char = '+';
+/// Ends the last piece.
+const END: char = '.';
+
+/// A connection to the launcher.
+#[derive(Debug)]
+pub struct Client {
+    socket: File,
+    /// Locked for a whole exchange, since answers carry nothing to match them by.
+    answers: Mutex<Decoder>,
+    /// Puts that travel with the next barrier; `None` if the server takes one line at a time.
+    held: Option<Mutex<Vec<Line>>>,
+    store: String,
+    piece_bytes: usize,
+    /// Whether the launcher says that all ranks are on one node.
+    pub one_node: bool,
+}
+
+impl Client {
+    fn new(socket: OwnedFd) -> Self {
+        Self {
+            socket: socket.into(),
+            answers: Mutex::default(),
+            held: None,
+            store: String::new(),
+            piece_bytes: (MAX_VALUE_CHARS - 1) / 2,
+            one_node: false,
+        }
+    }
+
+    /// Starts on a socket that the launcher connected.
+    pub fn over(socket: OwnedFd) -> Result<Self> {
+        Self::new(socket).greet()
+    }
+
+    /// Calls the launcher at `address`, and learns from it the rank and the job's size.
+    pub fn dial(address: &str, id: u32) -> Result<(Self, u32, u32)> {
+        let socket = TcpStream::connect(address).and_then(|socket| socket.set_nodelay(true).map(|()| socket));
+        let socket = socket.map_err(|cause| failure(format!("cannot reach PMI_PORT={address}: {cause}")))?;
+        let client = Self::new(socket.into());
+        client.ask(Line::new("initack").with("pmiid", id), "initack")?;
+        let next = || client.answer(&mut lock(&client.answers), "set");
+        let (size, rank, _debug) = (next()?.parse("size")?, next()?.parse("rank")?, next()?);
+        Ok((client.greet()?, rank, size))
+    }
+
+    fn greet(mut self) -> Result<Self> {
+        let init = Line::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
+        let greeting = self.ask(init, "response_to_init")?;
+        if greeting.get("server") == Some(OWN_SERVER) {
+            (self.store, self.one_node) = (greeting.parse("kvsname")?, true);
+            self.held = Some(Mutex::default());
+            return Ok(self);
+        }
+        // The limit counts C's final NUL, and a piece also needs room for its mark.
+        let limit: usize = self.ask(Line::new("get_maxes"), "maxes")?.parse("vallen_max")?;
+        self.piece_bytes = (limit.saturating_sub(2) / 2).clamp(1, self.piece_bytes);
+        self.store = self.ask(Line::new("get_my_kvsname"), "my_kvsname")?.parse("kvsname")?;
+        self.one_node = self.get("PMI_process_mapping").is_ok_and(|mapping| names_one_node(&mapping));
+        Ok(self)
+    }
+
+    /// Stores `me`'s record, which others can fetch after the next barrier.
+    pub fn publish(&self, me: Peer, record: &[u8]) -> Result<()> {
+        let pieces = record.len().div_ceil(self.piece_bytes).max(1);
+        let mut chunks = record.chunks(self.piece_bytes);
+        for piece in 0..pieces {
+            let mut value = hex::encode(chunks.next().unwrap_or_default());
+            value.push(if piece + 1 < pieces { MORE } else { END });
+            let put = Line::new("put").with("kvsname", &self.store).with("key", key(me, piece));
+            match &self.held {
+                Some(held) => lock(held).push(put.with("value", value)),
+                None => drop(self.ask(put.with("value", value), "put_result")?),
+            }
+        }
+        Ok(())
+    }
+
+    /// The record that `peer` published.
+    pub fn fetch(&self, peer: Peer) -> Result<Vec<u8>> {
+        let mut digits = String::new();
+        for piece in 0.. {
+            digits += &self.get(&key(peer, piece))?;
+            if digits.pop() != Some(MORE) {
+                break;
+            }
+        }
+        hex::decode(digits).map_err(|_| failure(format!("the launcher garbled the address of {peer}")))
+    }
+
+    /// Waits for every rank.
+    pub fn barrier(&self) -> Result<()> {
+        let mut answers = lock(&self.answers);
+        let mut lines = self.held.as_ref().map(|held| std::mem::take(&mut *lock(held))).unwrap_or_default();
+        let puts = lines.len();
+        lines.push(Line::new("barrier_in"));
+        self.send(&lines)?;
+        (0..puts).try_for_each(|_| self.answer(&mut answers, "put_result").map(drop))?;
+        self.answer(&mut answers, "barrier_out").map(drop)
+    }
+
+    /// Says that this rank may now exit.
+    pub fn finalize(&self) -> Result<()> {
+        self.ask(Line::new("finalize"), "finalize_ack").map(drop)
+    }
+
+    /// Asks the launcher to end the job. It takes no lock, since another thread may be in a barrier.
+    pub fn abort(&self, status: u8) -> Result<()> {
+        self.send(&[Line::new("abort").with("exitcode", status)])
+    }
+
+    fn get(&self, key: &str) -> Result<String> {
+        self.ask(Line::new("get").with("kvsname", &self.store).with("key", key), "get_result")?.parse("value")
+    }
+
+    fn ask(&self, request: Line, expected: &str) -> Result<Line> {
+        let mut answers = lock(&self.answers);
+        self.send(&[request])?;
+        self.answer(&mut answers, expected)
+    }
+
+    fn send(&self, lines: &[Line]) -> Result<()> {
+        let mut bytes = Vec::new();
+        lines.iter().for_each(|line| line.encode(&mut bytes));
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            // A C program does not ignore SIGPIPE.
+            match rustix::net::send(&self.socket, rest, SendFlags::NOSIGNAL) {
+                Ok(sent) => rest = &rest[sent..],
+                Err(Errno::INTR) => {}
+                Err(cause) => return Err(lost(cause.into())),
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&self, answers: &mut Decoder, expected: &str) -> Result<Line> {
+        loop {
+            if let Some(line) = answers.take()? {
+                if line.command() != expected || line.get("rc").is_some_and(|code| code != "0") {
+                    return Err(failure(format!(
+                        "the launcher answered `{line}` where `{expected}` was due"
+                    )));
+                }
+                return Ok(line);
+            }
+            match answers.fill(&self.socket) {
+                Ok(true) => {}
+                Ok(false) => return Err(lost(io::ErrorKind::UnexpectedEof.into())),
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(lost(cause)),
+            }
+        }
+    }
+}
+
+impl AsFd for Client {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+fn key(peer: Peer, piece: usize) -> String {
+    format!("tagrail-{}-{piece}", peer.0)
+}
+
+/// Reads `(vector,(first node,nodes,ranks on each),...)`.
+fn names_one_node(mapping: &str) -> bool {
+    let numbers: Vec<&str> = mapping.split(|c: char| !c.is_ascii_digit()).filter(|n| !n.is_empty()).collect();
+    let (blocks, rest) = numbers.as_chunks::<3>();
+    mapping.starts_with("(vector,")
+        && !blocks.is_empty()
+        && rest.is_empty()
+        && blocks.iter().all(|[first, nodes, _]| *first == blocks[0][0] && *nodes == "1")
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn failure(message: String) -> Error {
+    Error::new(ErrorKind::Launcher, message)
+}
+
+fn lost(cause: io::Error) -> Error {
+    failure(format!("the connection to the launcher is lost: {cause}"))
+}

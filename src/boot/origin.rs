@@ -1,0 +1,71 @@
+//! Tells from the environment what started this process.
+
+use std::os::fd::RawFd;
+
+use crate::base::{Error, ErrorKind, Result};
+
+/// Slurm numbers its own steps, such as the batch script, from here on.
+const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
+
+const ANY_LAUNCHER: &str = "start it with `tagrail run`, Hydra's `mpiexec` or `srun --mpi=pmi2`";
+
+/// How to reach the launcher.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// It handed down a connected socket.
+    Socket {
+        /// `PMI_FD`
+        descriptor: RawFd,
+        /// `PMI_RANK`
+        rank: u32,
+        /// `PMI_SIZE`
+        size: u32,
+    },
+    /// It listens on a TCP port.
+    Port {
+        /// `PMI_PORT`
+        address: String,
+        /// `PMI_ID`
+        id: u32,
+    },
+    /// There is none, and the job has one rank.
+    Alone,
+}
+
+impl Origin {
+    /// Reads the environment through `variable`. One of several tasks that has no PMI-1 is an error,
+    /// since each would run as a job of its own.
+    pub fn find(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let number = |name: &str| variable(name).and_then(|value| value.trim().parse::<u32>().ok());
+        let needed = |name: &str| {
+            number(name).ok_or_else(|| {
+                let value = variable(name).map_or("unset".into(), |value| format!("`{value}`"));
+                let message = format!("the launcher must set {name} to a number, but it is {value}");
+                Error::new(ErrorKind::Launcher, message)
+            })
+        };
+        if variable("PMI_FD").is_some() {
+            let descriptor = needed("PMI_FD")?.cast_signed();
+            return Ok(Self::Socket { descriptor, rank: needed("PMI_RANK")?, size: needed("PMI_SIZE")? });
+        }
+        if let Some(address) = variable("PMI_PORT") {
+            return Ok(Self::Port { address, id: needed("PMI_ID")? });
+        }
+
+        // A batch script has SLURM_NTASKS too, though it runs only once.
+        let step = number("SLURM_STEP_ID").or_else(|| number("SLURM_STEPID"));
+        let in_step = step.is_some_and(|step| step < FIRST_SPECIAL_STEP);
+        let counts = ["OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+        let mut counts = counts.into_iter().chain(in_step.then_some("SLURM_NTASKS"));
+        let message = match counts.find_map(|name| Some((name, number(name)?))) {
+            Some((name, tasks @ 2..)) => {
+                format!("this is one of {tasks} tasks ({name}), but their launcher offers no PMI-1")
+            }
+            None if variable("PMIX_NAMESPACE").is_some() => {
+                "the launcher offers PMIx (PMIX_NAMESPACE), but Tagrail speaks only PMI-1".into()
+            }
+            _ => return Ok(Self::Alone),
+        };
+        Err(Error::new(ErrorKind::Launcher, format!("{message}; {ANY_LAUNCHER}")))
+    }
+}
