@@ -1,5 +1,17 @@
 //! Layouts of data in memory, packing that can resume at any byte, and reduction kernels.
 
+mod array;
+mod build;
+mod element;
+mod kernels;
+mod layout;
+mod plan;
+mod reduction;
 mod span;
+mod walk;
 
+pub use array::{Distribution, Order};
+pub use element::Element;
+pub use layout::{Contents, Datatype};
+pub use reduction::{Operation, Operator, Reduction, UserFunction};
 pub use span::{Source, Target};

@@ -1,0 +1,180 @@
+//! Reductions: an operation bound to a datatype, which combines two packed streams into one.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::kernels::{self, Kernel};
+use super::{Datatype, Source, Target};
+use crate::base::{Error, ErrorKind, Result};
+use crate::memory::Region;
+
+/// A predefined operation. Integers wrap, and a NaN loses to any number in `Min` and `Max`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is the MPI operation of that name")]
+pub enum Operator {
+    Sum,
+    Product,
+    Min,
+    Max,
+    LogicalAnd,
+    LogicalOr,
+    LogicalXor,
+    BitAnd,
+    BitOr,
+    BitXor,
+    MinLocation,
+    MaxLocation,
+}
+
+/// Given `(left, right, count)`, sets each of `count` items from `right` to `left op right`.
+///
+/// Both are laid out by the datatype. It runs on one of the program's own threads, inside a call to the
+/// library but under none of its locks.
+pub type UserFunction = Arc<dyn Fn(*const u8, *mut u8, usize) + Send + Sync>;
+
+/// An associative operation. Operands always keep their ranks' order, so it need not commute.
+#[derive(Clone)]
+pub enum Operation {
+    /// One of MPI's.
+    Predefined(Operator),
+    /// The program's own.
+    User(UserFunction),
+}
+
+impl From<Operator> for Operation {
+    fn from(operator: Operator) -> Self {
+        Self::Predefined(operator)
+    }
+}
+
+/// An operation on items of one datatype.
+#[derive(Clone)]
+pub struct Reduction(Form);
+
+#[derive(Clone)]
+enum Form {
+    Kernel { kernel: Kernel, element_size: usize },
+    User { function: UserFunction, datatype: Datatype },
+}
+
+impl fmt::Debug for Reduction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reduction").finish_non_exhaustive()
+    }
+}
+
+impl Reduction {
+    /// Binds `operation` to `datatype`. A predefined one needs elements of one type that it applies to.
+    pub fn new(operation: impl Into<Operation>, datatype: &Datatype) -> Result<Self> {
+        let operator = match operation.into() {
+            Operation::User(function) => {
+                return Ok(Self(Form::User { function, datatype: datatype.clone() }));
+            }
+            Operation::Predefined(operator) => operator,
+        };
+        let element = datatype.uniform_element();
+        let form = element.and_then(|element| {
+            Some(Form::Kernel { kernel: kernels::find(operator, element)?, element_size: element.size() })
+        });
+        form.map(Self).ok_or_else(|| {
+            let name = element.map_or("a datatype without one type of element", |element| element.name());
+            Error::new(ErrorKind::Operation, format!("the operation {operator:?} does not apply to {name}"))
+        })
+    }
+
+    /// The bytes that must stay together when a stream is cut into slices.
+    pub fn unit(&self) -> usize {
+        match &self.0 {
+            Form::Kernel { element_size, .. } => *element_size,
+            Form::User { datatype, .. } => datatype.size().max(1),
+        }
+    }
+
+    /// Whether it runs the program's code.
+    pub fn calls_program(&self) -> bool {
+        matches!(self.0, Form::User { .. })
+    }
+
+    /// Sets `right` to `left op right`.
+    #[doc(alias = "MPI_Reduce_local")]
+    pub fn reduce_local(&self, left: &Source, right: &Target) -> Result<()> {
+        if left.bytes() != right.bytes() {
+            let message = format!("cannot reduce {} bytes into {}", left.bytes(), right.bytes());
+            return Err(Error::new(ErrorKind::Count, message));
+        }
+        self.combine(left, &right.to_source(), right)
+    }
+
+    /// Sets `out` to `left op right`. All are equally long, and `out` is one of the two or apart from both.
+    pub(crate) fn combine(&self, left: &Source, right: &Source, out: &Target) -> Result<()> {
+        let bytes = out.bytes();
+        assert!(left.bytes() == bytes && right.bytes() == bytes);
+        let (Some(left), Some(right), Some(out)) = (left.region(), right.region(), out.region()) else {
+            let result = Target::scratch(bytes)?;
+            result.copy_from(right);
+            self.combine(&left.try_to_owned_copy()?, &result.to_source(), &result)?;
+            out.copy_from(&result.to_source());
+            return Ok(());
+        };
+        match &self.0 {
+            _ if bytes == 0 => {}
+            // SAFETY: all three are on loan for `bytes`, and a kernel allows `out` to be an operand.
+            Form::Kernel { kernel, .. } => unsafe { kernel(left.start(), right.start(), out.start(), bytes) },
+            Form::User { function, datatype } => call(function, datatype, left, right, out)?,
+        }
+        Ok(())
+    }
+}
+
+/// Runs a user's function on packed streams, by way of copies where it expects another layout.
+fn call(
+    function: &UserFunction,
+    datatype: &Datatype,
+    left: Region,
+    right: Region,
+    out: Region,
+) -> Result<()> {
+    let count = out.bytes() / datatype.size();
+    if datatype.dense_size().is_some() && out.start() != left.start() {
+        if out.start() != right.start() {
+            out.copy_from(right);
+        }
+        function(left.start(), out.start(), count);
+        return Ok(());
+    }
+    let (left, right) = (Unpacked::new(left, count, datatype)?, Unpacked::new(right, count, datatype)?);
+    function(left.base, right.base, count);
+    // SAFETY: `out` is on loan for writing.
+    unsafe { Target::contiguous(out.start(), out.bytes()) }.copy_from(&right.items.to_source());
+    Ok(())
+}
+
+/// Items in memory of their own, laid out by their datatype.
+struct Unpacked {
+    base: *mut u8,
+    items: Target,
+    _memory: Target,
+}
+
+impl Unpacked {
+    fn new(packed: Region, count: usize, datatype: &Datatype) -> Result<Self> {
+        let too_wide = || Error::new(ErrorKind::Count, "the items to reduce do not fit the address space");
+        // The function may assign whole structs, padding and all, so both kinds of bounds count.
+        let reach = datatype.map().row(count).and_then(|map| {
+            let (data, bounds) = (map.data?, map.bounds());
+            let lower = data.lower.min(bounds.lower) & !(align_of::<u128>().cast_signed() - 1);
+            Some((lower, data.upper.max(bounds.upper).abs_diff(lower)))
+        });
+        let (lower, bytes) = reach.ok_or_else(too_wide)?;
+        let memory = Target::scratch(bytes)?;
+        let start = memory.region().expect("scratch is contiguous").start();
+        let base = start.wrapping_offset(lower.wrapping_neg());
+        // SAFETY: the memory covers every item and lives as long as they do, and `packed` is on loan.
+        let (items, packed) = unsafe {
+            (Target::new(base, count, datatype)?, Source::contiguous(packed.start(), packed.bytes()))
+        };
+        items.copy_from(&packed);
+        Ok(Self { base, items, _memory: memory })
+    }
+}
