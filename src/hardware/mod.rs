@@ -2,12 +2,14 @@
 #![forbid(unsafe_code)]
 
 mod devices;
+mod placement;
 
 pub use devices::{nearest_devices, nearest_devices_in};
 use hwlocality::Topology;
 use hwlocality::cpu::binding::CpuBindingFlags;
 use hwlocality::cpu::cpuset::CpuSet;
 use hwlocality::topology::builder::TopologyBuilder;
+pub use placement::{Level, Machine, Policy, cpu_list};
 
 use crate::base::{Error, ErrorKind, Result};
 

@@ -1,21 +1,151 @@
 //! Starting, tying down and ending processes.
 
-use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
+use rustix::fs::OFlags;
 use rustix::io::FdFlags;
+use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::thread::CpuSet;
+
+/// From the kernel's `asm-generic/fcntl.h`.
+const F_SETSIG: libc::c_int = 10;
+
+fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Signals that arrive through a descriptor, in place of their usual effect.
+pub struct Signals {
+    descriptor: OwnedFd,
+    former_mask: libc::sigset_t,
+}
+
+impl Signals {
+    /// Diverts `signals` for good, in this thread and those that it starts. Under `nohup`, SIGHUP stays ignored.
+    pub fn divert(signals: &[Signal]) -> io::Result<Self> {
+        // SAFETY: all zeros is a valid value of these C types, and each pointer is null or to a local.
+        unsafe {
+            let (mut set, mut former_mask) = std::mem::zeroed();
+            let mut hangup: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut hangup);
+            libc::sigemptyset(&mut set);
+            for &signal in signals {
+                if signal != Signal::HUP || hangup.sa_sigaction != libc::SIG_IGN {
+                    libc::sigaddset(&mut set, signal.as_raw());
+                    // A signal that our parent ignored would be ignored by our children too.
+                    libc::signal(signal.as_raw(), libc::SIG_DFL);
+                }
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut former_mask);
+            let number = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
+            Ok(Self { descriptor: OwnedFd::from_raw_fd(number), former_mask })
+        }
+    }
+
+    /// The next signal that has arrived.
+    pub fn take(&self) -> Option<Signal> {
+        let mut record = [0; size_of::<libc::signalfd_siginfo>()];
+        rustix::io::read(&self.descriptor, &mut record).ok()?;
+        Signal::from_named_raw(i32::from_ne_bytes(*record.first_chunk()?))
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+/// A signal's description, such as "Segmentation fault".
+pub fn describe_signal(number: i32) -> String {
+    // SAFETY: strsignal gives a C string that stays valid until this thread calls it again.
+    unsafe { std::ffi::CStr::from_ptr(libc::strsignal(number)) }.to_string_lossy().into_owned()
+}
+
+/// What a child gets besides what a [`Command`] says.
+pub struct Inheritance<'a> {
+    /// Stays open in the child, under the same number.
+    pub socket: OwnedFd,
+    /// Its processors, if not ours.
+    pub processors: Option<CpuSet>,
+    /// Its limit on open files.
+    pub descriptor_limit: Rlimit,
+    /// It gets the signal mask from before these were diverted.
+    pub signals: &'a Signals,
+}
+
+/// Kills a child's process group when it is dropped, and also when this process dies by SIGKILL.
+///
+/// It is the only writing end of a pipe that the group inherits, and whose reading end asks the kernel to
+/// signal the group on any change. So no watchdog process has to survive us.
+#[derive(Debug)]
+pub struct Tether(#[expect(dead_code, reason = "closing it is its use")] PipeWriter);
+
+/// Starts `command` as the leader of a new process group. The caller reaps it.
+pub fn spawn(mut command: Command, inheritance: Inheritance<'_>) -> io::Result<(Pid, Tether)> {
+    let Inheritance { socket, processors, descriptor_limit, signals } = inheritance;
+    let mask = signals.former_mask;
+    let (reader, writer) = io::pipe()?;
+    let prepare = move || {
+        // SAFETY: these commands take an integer, and the mask is a valid one.
+        unsafe {
+            check(libc::fcntl(reader.as_raw_fd(), libc::F_SETOWN, -libc::getpid()))?;
+            check(libc::fcntl(reader.as_raw_fd(), F_SETSIG, libc::SIGKILL))?;
+            check(libc::sigprocmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()))?;
+        }
+        rustix::fs::fcntl_setfl(&reader, OFlags::ASYNC)?;
+        rustix::io::fcntl_setfd(&reader, FdFlags::empty())?;
+        rustix::io::fcntl_setfd(&socket, FdFlags::empty())?;
+        // Covers a program that closes the descriptors it does not know.
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        rustix::process::setrlimit(Resource::Nofile, descriptor_limit)?;
+        processors.iter().try_for_each(|set| Ok(rustix::thread::sched_setaffinity(None, set)?))
+    };
+    // SAFETY: `prepare` makes only system calls, which are allowed between fork and exec.
+    let child = unsafe { command.process_group(0).pre_exec(prepare) }.spawn()?;
+    Ok((Pid::from_child(&child), Tether(writer)))
+}
 
 /// A copy of the socket that this process inherited as `number`. Programs that it runs get neither.
 pub fn inherited_socket(number: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: F_GETFD only looks the number up.
-    if unsafe { libc::fcntl(number, libc::F_GETFD) } < 0 {
-        return Err(io::Error::last_os_error());
-    }
+    check(unsafe { libc::fcntl(number, libc::F_GETFD) })?;
     // SAFETY: it is open, and the borrow ends with this function.
     let original = unsafe { BorrowedFd::borrow_raw(number) };
     rustix::net::sockopt::socket_type(original)?;
     rustix::io::fcntl_setfd(original, FdFlags::CLOEXEC)?;
     original.try_clone_to_owned()
+}
+
+/// Reads a socket that has `SO_PASSCRED` set, without blocking, and notes who wrote.
+#[derive(Debug)]
+pub struct WithSender<'a> {
+    /// A Unix stream socket.
+    pub socket: BorrowedFd<'a>,
+    /// Who wrote what was last read.
+    pub sender: Option<Pid>,
+}
+
+impl io::Read for WithSender<'_> {
+    // rustix cannot do this: at the end of the stream the process id is 0, which its `UCred` must not hold.
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        #[repr(C)]
+        struct Control(libc::cmsghdr, libc::ucred);
+        let mut data = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+        // SAFETY: all zeros is a valid value of these C types.
+        let (mut message, mut control): (libc::msghdr, Control) = unsafe { std::mem::zeroed() };
+        (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
+        (message.msg_control, message.msg_controllen) =
+            ((&raw mut control).cast(), size_of::<Control>() as _);
+        // SAFETY: the message points to live buffers of the lengths that it states.
+        let count = unsafe { libc::recvmsg(self.socket.as_raw_fd(), &mut message, libc::MSG_DONTWAIT) };
+        let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+        self.sender = Pid::from_raw(control.1.pid).filter(|_| control.0.cmsg_type == libc::SCM_CREDENTIALS);
+        Ok(count)
+    }
 }
 
 /// Makes C's `stdout` write each line as it ends, as it does on a terminal.

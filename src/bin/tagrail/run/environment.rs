@@ -1,0 +1,91 @@
+//! Works out what a program's ranks start with: their variables and their executable.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::fd::IntoRawFd;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::Access;
+use tagrail::base::Settings;
+
+use super::flags::{Parsed, count};
+use super::job::{Job, Program};
+
+/// Variables by name.
+pub type Environment = BTreeMap<OsString, OsString>;
+
+const MPICH_LIBRARY: &str = "libmpi.so.12";
+
+/// The variables that all ranks of `program` share. A bad setting is reported here, once for the job.
+pub fn build(job: &Job, program: &Program) -> Parsed<Environment> {
+    let only = program.variables.only.as_ref().or(job.variables.only.as_ref());
+    let inherited = std::env::vars_os().filter(|(name, _)| only.is_none_or(|names| names.contains(name)));
+    let added = job.variables.set.iter().chain(&program.variables.set).cloned();
+    let mut environment: Environment = inherited.chain(added).collect();
+    // These would lead a rank to the launcher that started us.
+    for name in ["PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_SPAWNED"] {
+        environment.remove(OsStr::new(name));
+    }
+    Settings::from_variables(&environment).map_err(|error| error.to_string())?;
+    if job.mpich_abi {
+        prefer_libraries(&mut environment, &loadable_name(mpich_libraries()?)?);
+    }
+    Ok(environment)
+}
+
+/// How many threads OpenMP will run in each rank, if the environment says.
+pub fn threads(environment: &Environment) -> Option<u32> {
+    let levels = environment.get(OsStr::new("OMP_NUM_THREADS"))?.to_str()?;
+    levels.split(',').try_fold(1, |product: u32, level| product.checked_mul(count(level).ok()?))
+}
+
+/// `PREFIX/lib/mpich`, where this executable is in `PREFIX/bin`.
+pub fn mpich_libraries() -> Parsed<PathBuf> {
+    let executable =
+        std::env::current_exe().map_err(|cause| format!("cannot find this executable: {cause}"))?;
+    let directory = executable.ancestors().nth(2).unwrap_or(&executable).join("lib/mpich");
+    let library = directory.join(MPICH_LIBRARY);
+    if !library.is_file() {
+        return Err(format!(
+            "--abi mpich needs {}; run the `tagrail` that scripts/install made",
+            library.display()
+        ));
+    }
+    Ok(directory)
+}
+
+/// The loader cuts its lists at blanks and colons and has no escape, so such a directory goes by the name of a
+/// descriptor that stays open until the launcher exits.
+fn loadable_name(directory: PathBuf) -> Parsed<PathBuf> {
+    if !directory.to_string_lossy().contains([' ', ':', ';', '$']) {
+        return Ok(directory);
+    }
+    let open =
+        File::open(&directory).map_err(|cause| format!("cannot open {}: {cause}", directory.display()))?;
+    Ok(format!("/proc/{}/fd/{}", std::process::id(), open.into_raw_fd()).into())
+}
+
+/// Only a preload wins over a program's RPATH. The user's own preloads stay ahead, so that profilers work.
+pub fn prefer_libraries(environment: &mut Environment, directory: &Path) {
+    let mut extend = |name: &str, ours: &Path, at: usize| {
+        let theirs = environment.remove(OsStr::new(name)).filter(|list| !list.is_empty());
+        let mut list = Vec::from_iter(theirs);
+        list.insert(at.min(list.len()), ours.into());
+        environment.insert(name.into(), list.join(OsStr::new(":")));
+    };
+    extend("LD_PRELOAD", &directory.join(MPICH_LIBRARY), 1);
+    extend("LD_LIBRARY_PATH", directory, 0);
+}
+
+/// Looks on the ranks' `PATH`, then in their directory, then in ours, as other launchers do.
+pub fn find_executable(program: &Program, environment: &Environment) -> Option<PathBuf> {
+    let name = Path::new(&program.command[0]);
+    let is_bare = !name.as_os_str().as_encoded_bytes().contains(&b'/');
+    let path = environment.get(OsStr::new("PATH")).cloned().or_else(|| std::env::var_os("PATH"));
+    let on_path =
+        path.iter().filter(|_| is_bare).flat_map(std::env::split_paths).map(|folder| folder.join(name));
+    let runnable = on_path.filter(|file| rustix::fs::access(file, Access::EXEC_OK).is_ok());
+    let nearby = program.directory.iter().map(|directory| directory.join(name)).chain([name.into()]);
+    std::path::absolute(runnable.chain(nearby).find(|file| file.is_file())?).ok()
+}

@@ -1,0 +1,65 @@
+//! What the user asked to run.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tagrail::hardware::Policy;
+
+/// Changes to the environment that ranks inherit.
+#[derive(Clone, Debug, Default)]
+pub struct Variables {
+    /// The only names inherited; `None` for all.
+    pub only: Option<Vec<OsString>>,
+    /// Names and values to add.
+    pub set: Vec<(OsString, OsString)>,
+}
+
+/// One of the parts of the command line that `:` separates.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The executable and its arguments.
+    pub command: Vec<OsString>,
+    pub ranks: Option<u32>,
+    pub variables: Variables,
+    pub directory: Option<PathBuf>,
+}
+
+/// Who reads the launcher's standard input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reader {
+    #[default]
+    FirstRank,
+    Rank(u32),
+    Nobody,
+}
+
+/// A line of a host file, or an item of a host list.
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub name: String,
+    pub slots: Option<u32>,
+}
+
+/// A whole command line.
+#[derive(Debug, Default)]
+pub struct Job {
+    pub programs: Vec<Program>,
+    pub variables: Variables,
+    pub hosts: Vec<Host>,
+    pub ranks_per_node: Option<u32>,
+    pub placement: Policy,
+    pub report_bindings: bool,
+    pub mpich_abi: bool,
+    pub reader: Reader,
+    pub tag_output: bool,
+    pub merge_output: bool,
+    pub timeout: Option<Duration>,
+}
+
+impl Job {
+    /// The program whose flags are being read.
+    pub fn program(&mut self) -> &mut Program {
+        self.programs.last_mut().expect("a program is added before its flags are read")
+    }
+}
