@@ -15,3 +15,6 @@ pub use element::Element;
 pub use layout::{Contents, Datatype};
 pub use reduction::{Operation, Operator, Reduction, UserFunction};
 pub use span::{Source, Target};
+
+#[cfg(test)]
+mod tests;

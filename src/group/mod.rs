@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 mod sets;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
