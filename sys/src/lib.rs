@@ -3,3 +3,4 @@
 
 pub mod mapping;
 pub mod process;
+pub mod verbs;
