@@ -59,8 +59,8 @@ settings! {
     unexpected_bytes: usize = ("TAGRAIL_UNEXPECTED_BYTES", "64MiB", budget),
     /// How many work requests a queue pair may have in flight, from 4 to 16384.
     send_queue_depth: u32 = ("TAGRAIL_SEND_QUEUE_DEPTH", "64", count::<4, 16384>),
-    /// How many queue pairs a lane keeps open before it closes idle ones, from 1 to 65536.
-    max_queue_pairs: u32 = ("TAGRAIL_MAX_QUEUE_PAIRS", "256", count::<1, 65536>),
+    /// How many queue pairs a lane keeps open before it closes idle ones, from 2 to 65536.
+    max_queue_pairs: u32 = ("TAGRAIL_MAX_QUEUE_PAIRS", "256", count::<2, 65536>),
     /// How long a peer on the network may fail to answer before that is an error.
     peer_timeout: Duration = ("TAGRAIL_PEER_TIMEOUT", "120s", duration),
 }

@@ -5,6 +5,7 @@
 
 mod card;
 mod network;
+pub mod verbs;
 
 pub use card::{Card, Key};
 pub use network::{Events, Link, PACKET_BYTES, Remote};

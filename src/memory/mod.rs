@@ -5,6 +5,7 @@ mod chunk;
 pub mod copy;
 mod gaps;
 mod heap;
+pub mod pool;
 mod region;
 
 pub use chunk::Chunk;

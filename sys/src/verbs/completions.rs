@@ -42,7 +42,8 @@ impl CompletionQueue for Completions {
                 if status == Status::SUCCESS && (*entry).opcode == ibv_wc_opcode::IBV_WC_RECV {
                     completion.bytes = (*entry).byte_len;
                     if (*entry).wc_flags & ibv_wc_flags::IBV_WC_WITH_IMM.0 != 0 {
-                        completion.note = Some(u32::from_be((*entry).imm_data_invalidated_rkey_union.imm_data));
+                        completion.note =
+                            Some(u32::from_be((*entry).imm_data_invalidated_rkey_union.imm_data));
                     }
                 }
                 batch.push(completion);

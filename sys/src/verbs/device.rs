@@ -54,7 +54,8 @@ impl Driver for System {
 
     fn open(&self, name: &str) -> io::Result<SystemDevice> {
         let context = Self::with_devices(|devices| {
-            let (_, device) = devices.iter().find(|(other, _)| other == name).ok_or(io::ErrorKind::NotFound)?;
+            let (_, device) =
+                devices.iter().find(|(other, _)| other == name).ok_or(io::ErrorKind::NotFound)?;
             // SAFETY: the device is in a live list, and an open one outlasts the list.
             unsafe { Handle::new(ibv_open_device(*device), ibv_close_device, [None, None]) }
         })??;
@@ -199,8 +200,10 @@ impl Device for SystemDevice {
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
         // SAFETY: both stay open as long as `self`.
-        unsafe { [(*self.channel.get()).fd, (*self.context.get()).async_fd].map(|fd| BorrowedFd::borrow_raw(fd)) }
-            .into()
+        unsafe {
+            [(*self.channel.get()).fd, (*self.context.get()).async_fd].map(|fd| BorrowedFd::borrow_raw(fd))
+        }
+        .into()
     }
 
     fn next_event(&self) -> io::Result<Option<Event>> {
@@ -217,7 +220,12 @@ impl Device for SystemDevice {
         }
     }
 
-    unsafe fn register(&self, start: *mut u8, bytes: usize, access: Access) -> io::Result<(Handle<ibv_mr>, Keys)> {
+    unsafe fn register(
+        &self,
+        start: *mut u8,
+        bytes: usize,
+        access: Access,
+    ) -> io::Result<(Handle<ibv_mr>, Keys)> {
         let flag = |on: bool, flag: ibv_access_flags| if on { flag.0 as c_int } else { 0 };
         let flags = flag(access.local_write, ibv_access_flags::IBV_ACCESS_LOCAL_WRITE)
             | flag(access.remote_read, ibv_access_flags::IBV_ACCESS_REMOTE_READ);

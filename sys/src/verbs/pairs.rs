@@ -21,7 +21,8 @@ pub(super) fn address(path: &Path) -> ibv_ah_attr {
     let mut address = ibv_ah_attr { dlid: path.lid, port_num: path.port, ..Blank::blank() };
     if let Some((index, gid)) = path.global {
         address.is_global = 1;
-        (address.grh.sgid_index, address.grh.dgid, address.grh.hop_limit) = (index, ibv_gid { raw: gid }, HOP_LIMIT);
+        (address.grh.sgid_index, address.grh.dgid, address.grh.hop_limit) =
+            (index, ibv_gid { raw: gid }, HOP_LIMIT);
     }
     address
 }
@@ -224,6 +225,8 @@ impl DatagramPair for Datagrams {
     fn send(&mut self, id: u64, data: Piece, route: &Self::Route, number: u32) -> io::Result<()> {
         self.pair.request.wr.ud = ud_t { ah: route.get(), remote_qpn: number, remote_qkey: QUEUE_KEY };
         // SAFETY: nothing is inline.
-        unsafe { self.pair.post(id, ibv_wr_opcode::IBV_WR_SEND, ibv_send_flags::IBV_SEND_SIGNALED.0, data.into()) }
+        unsafe {
+            self.pair.post(id, ibv_wr_opcode::IBV_WR_SEND, ibv_send_flags::IBV_SEND_SIGNALED.0, data.into())
+        }
     }
 }

@@ -1,0 +1,319 @@
+//! What a rank's lanes share: its devices, their mailboxes, and the one descriptor that the service
+//! thread sleeps on.
+
+use std::io;
+use std::mem::{MaybeUninit, take};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
+use tagrail_sys::verbs::{Device, Driver, Event, Path, System, SystemDevice};
+
+use super::contact::Way;
+use super::device_error;
+use super::mailbox::Mailbox;
+use super::pins::Pins;
+use super::ports::{self, PortSurvey};
+use super::wire::{Datagram, Endpoint, family};
+use crate::base::{Error, ErrorKind, LANES, LaneId, Peer, Result, Settings};
+use crate::hardware::nearest_devices;
+use crate::link::Key;
+use crate::memory::Heap;
+
+/// A lane's queues are tagged with its number, and those of mailboxes with this.
+const MAILBOX_TAG: usize = LANES;
+/// In the epoll set, a device's descriptors go by its number, and the bell by this.
+const BELL: u64 = u64::MAX;
+/// Past this many letters for a lane, datagrams are dropped. Their senders repeat them.
+const INBOX_LETTERS: usize = 4096;
+
+/// What the service thread leaves for a lane.
+pub enum Letter {
+    Datagram(Datagram),
+    Event { device: usize, event: Event },
+}
+
+pub struct NamedDevice<D> {
+    pub name: String,
+    pub device: D,
+}
+
+/// Where an [`Endpoint`] is on this node.
+struct Place {
+    port: u8,
+    mailbox: usize,
+}
+
+struct Post<D: Device> {
+    mailboxes: Vec<Mailbox<D>>,
+    /// By endpoint. An address that goes and comes back may get another index.
+    gid_indexes: Vec<u8>,
+    inboxes: [Vec<Letter>; LANES],
+}
+
+/// A rank's RDMA ports.
+pub struct Adapter<D: Device = SystemDevice> {
+    pub(super) me: Peer,
+    pub(super) key: Key,
+    pub(super) settings: Settings,
+    pub(super) devices: Vec<NamedDevice<D>>,
+    /// Those of the nearest device first.
+    pub(super) endpoints: Vec<Endpoint>,
+    pub(super) pins: Pins<D>,
+    places: Vec<Place>,
+    post: Mutex<Post<D>>,
+    has_letters: [AtomicBool; LANES],
+    is_summoned: [AtomicBool; LANES],
+    bell: OwnedFd,
+    epoll: OwnedFd,
+}
+
+/// A panic elsewhere leaves this state usable, and must not hide behind a second one.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Adapter {
+    /// Opens every usable port that the settings allow; `None` if there is none.
+    pub fn open(settings: &Settings, me: Peer, key: Key, heap: Arc<Heap>) -> Result<Option<Arc<Self>>> {
+        Self::open_with(&System, settings, me, key, heap)
+    }
+}
+
+impl<D: Device> Adapter<D> {
+    /// [`Adapter::open`] on the devices of any driver.
+    pub fn open_with(
+        driver: &impl Driver<Device = D>,
+        settings: &Settings,
+        me: Peer,
+        key: Key,
+        heap: Arc<Heap>,
+    ) -> Result<Option<Arc<Self>>> {
+        let names = ports::names(driver, settings)?;
+        let names: Vec<&str> =
+            names.iter().map(String::as_str).filter(|name| ports::is_allowed(settings, name, None)).collect();
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let system = |cause: io::Error| Error::system("watch the RDMA devices", cause);
+        let mut adapter =
+            Self::empty(settings, me, key, Pins::new(driver.pin_limit(), heap)).map_err(system)?;
+        let mut obstacles = Vec::new();
+        for nearest in nearest_devices(&names) {
+            let (survey, device) = ports::examine(driver, settings, names[nearest].into());
+            ports::check_ports(settings, &survey)?;
+            obstacles.extend(survey.obstacles());
+            let usable: Vec<_> = survey.ports.iter().filter(|port| port.obstacle.is_none()).collect();
+            let Some(device) = device.filter(|_| !usable.is_empty()) else { continue };
+            for descriptor in device.descriptors() {
+                adapter.watch(descriptor, adapter.devices.len() as u64).map_err(system)?;
+            }
+            adapter.devices.push(NamedDevice { name: survey.name.clone(), device });
+            usable.into_iter().try_for_each(|port| adapter.add_port(port))?;
+        }
+        if adapter.endpoints.is_empty() && !settings.devices.is_empty() {
+            let message = format!("TAGRAIL_DEVICES allows no usable port ({})", obstacles.join("; "));
+            return Err(Error::new(ErrorKind::Device, message));
+        }
+        Ok((!adapter.endpoints.is_empty()).then(|| Arc::new(adapter)))
+    }
+
+    fn empty(settings: &Settings, me: Peer, key: Key, pins: Pins<D>) -> io::Result<Self> {
+        let adapter = Self {
+            me,
+            key,
+            settings: settings.clone(),
+            devices: Vec::new(),
+            endpoints: Vec::new(),
+            pins,
+            places: Vec::new(),
+            post: Mutex::new(Post {
+                mailboxes: Vec::new(),
+                gid_indexes: Vec::new(),
+                inboxes: Default::default(),
+            }),
+            has_letters: Default::default(),
+            is_summoned: Default::default(),
+            bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
+            epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
+        };
+        adapter.watch(adapter.bell.as_fd(), BELL)?;
+        Ok(adapter)
+    }
+
+    fn watch(&self, descriptor: BorrowedFd<'_>, name: u64) -> io::Result<()> {
+        Ok(epoll::add(&self.epoll, descriptor, epoll::EventData::new_u64(name), epoll::EventFlags::IN)?)
+    }
+
+    /// Gives a port of the last device a mailbox, and lists its addresses.
+    fn add_port(&mut self, survey: &PortSurvey) -> Result<()> {
+        let (PortSurvey { number, port, chosen, .. }, last) = (survey, self.devices.len() - 1);
+        let NamedDevice { name, device } = &self.devices[last];
+        let mailbox = Mailbox::new(device, *number, self.pins.mailbox_bytes(), MAILBOX_TAG)
+            .map_err(|cause| self.refusal(name, "open a port", Mailbox::<D>::least_bytes(), cause))?;
+        let mut post = lock(&self.post);
+        for (index, gid) in (self.endpoints.len()..=u8::MAX.into()).zip(chosen) {
+            self.endpoints.push(Endpoint {
+                gid: gid.bytes,
+                mailbox: mailbox.number(),
+                message_bytes: port.message_bytes,
+                lid: port.lid,
+                index: index as u8,
+                device: last as u8,
+                family: ports::family(port, gid),
+                mtu_log2: port.mtu_bytes.ilog2() as u8,
+                reads_served: device.limits().reads_served,
+                flags: if port.needs_global_route { Endpoint::NEEDS_GLOBAL_ROUTE } else { 0 },
+            });
+            self.places.push(Place { port: *number, mailbox: post.mailboxes.len() });
+            post.gid_indexes.push(gid.index);
+        }
+        post.mailboxes.push(mailbox);
+        Ok(())
+    }
+
+    /// Explains the failure to make something that pins at least `need` bytes.
+    pub(super) fn refusal(&self, device: &str, what: &str, need: usize, cause: io::Error) -> Error {
+        match cause.kind() {
+            // With a limit of 0 the kernel says that pinning is not permitted.
+            io::ErrorKind::OutOfMemory | io::ErrorKind::PermissionDenied => self.pins.shortage(device, need),
+            _ => device_error(device, what, cause),
+        }
+    }
+
+    /// What peers need in order to reach this rank.
+    pub fn address(&self) -> Vec<u8> {
+        bytemuck::cast_slice(&self.endpoints).to_vec()
+    }
+
+    /// Readable when [`Self::service`] has something to do.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+
+    /// Takes what the devices have to say, and tells which lanes to poll and tick.
+    pub fn service(&self) -> Result<[bool; LANES]> {
+        let mut ready = [MaybeUninit::uninit(); 16];
+        // With no time to wait, no signal interrupts it.
+        let (ready, _) = epoll::wait(&self.epoll, &mut ready, Some(&Timespec::default()))
+            .map_err(|cause| Error::system("watch the RDMA devices", cause))?;
+        let mut lanes = [false; LANES];
+        for event in ready {
+            match event.data.u64() {
+                BELL => drop(rustix::io::read(&self.bell, &mut [0; 8])),
+                device => self.take_events(device as usize, &mut lanes)?,
+            }
+        }
+        Ok(std::array::from_fn(|lane| {
+            lanes[lane] | self.is_summoned[lane].swap(false, Relaxed) | self.has_letters[lane].load(Relaxed)
+        }))
+    }
+
+    fn take_events(&self, number: usize, lanes: &mut [bool; LANES]) -> Result<()> {
+        let NamedDevice { name, device } = &self.devices[number];
+        while let Some(event) =
+            device.next_event().map_err(|cause| device_error(name, "read events", cause))?
+        {
+            match event {
+                Event::Completed(MAILBOX_TAG) | Event::PairFailed(MAILBOX_TAG, _) => {
+                    let post = &mut *lock(&self.post);
+                    let mut mailboxes: Vec<_> =
+                        self.places_on(number).map(|(_, place)| place.mailbox).collect();
+                    mailboxes.dedup();
+                    let outcome = mailboxes.into_iter().try_for_each(|mailbox| {
+                        post.mailboxes[mailbox].arm()?;
+                        self.collect(post, mailbox)
+                    });
+                    outcome.map_err(|cause| device_error(name, "receive handshakes", cause))?;
+                }
+                Event::Completed(lane) => lanes[lane] = true,
+                Event::ReceivesLow(lane) | Event::PairFailed(lane, _) | Event::LastReceive(lane, _) => {
+                    if let Some(inbox) = lock(&self.post).inboxes.get_mut(lane) {
+                        inbox.push(Letter::Event { device: number, event });
+                        self.has_letters[lane].store(true, Relaxed);
+                    }
+                }
+                Event::PortChanged => self.find_gids(number),
+                Event::Fatal(why) => {
+                    return Err(Error::new(ErrorKind::Device, format!("{name} is lost: {why}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn places_on(&self, device: usize) -> impl Iterator<Item = (&Endpoint, &Place)> {
+        self.endpoints
+            .iter()
+            .zip(&self.places)
+            .filter(move |(endpoint, _)| usize::from(endpoint.device) == device)
+    }
+
+    fn find_gids(&self, device: usize) {
+        for (endpoint, place) in self.places_on(device) {
+            let Ok(port) = self.devices[device].device.port(place.port) else { continue };
+            let mut gids = port.gids.iter().filter(|gid| ports::family(&port, gid) == endpoint.family);
+            if let Some(gid) = gids.find(|gid| gid.bytes == endpoint.gid) {
+                lock(&self.post).gid_indexes[usize::from(endpoint.index)] = gid.index;
+            }
+        }
+    }
+
+    fn collect(&self, post: &mut Post<D>, mailbox: usize) -> io::Result<()> {
+        post.mailboxes[mailbox].collect(|bytes| {
+            let Some(datagram) = Datagram::decode(bytes, &self.key, &self.endpoints) else { return };
+            let lane = usize::from(datagram.lane);
+            if post.inboxes[lane].len() < INBOX_LETTERS {
+                post.inboxes[lane].push(Letter::Datagram(datagram));
+                self.has_letters[lane].store(true, Relaxed);
+            }
+        })
+    }
+
+    #[inline]
+    pub(super) fn has_letters(&self, lane: LaneId) -> bool {
+        self.has_letters[lane.index()].load(Relaxed)
+    }
+
+    pub(super) fn take_letters(&self, lane: LaneId) -> Vec<Letter> {
+        let mut post = lock(&self.post);
+        self.has_letters[lane.index()].store(false, Relaxed);
+        take(&mut post.inboxes[lane.index()])
+    }
+
+    /// Has the service thread visit `lane`, whose timers must run even if the program goes off to compute.
+    pub(super) fn summon(&self, lane: LaneId) {
+        if !self.is_summoned[lane.index()].swap(true, Relaxed) {
+            // It fails only when the count is full, and then the descriptor is readable.
+            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        }
+    }
+
+    pub(super) fn device_of(&self, way: &Way) -> usize {
+        self.endpoints[usize::from(way.local)].device.into()
+    }
+
+    pub(super) fn path(&self, way: &Way) -> Path {
+        let local = usize::from(way.local);
+        let (ours, theirs) = (&self.endpoints[local], &way.remote);
+        let is_global = ours.family != family::INFINIBAND
+            || ours.gid[..8] != theirs.gid[..8]
+            || (ours.flags | theirs.flags) & Endpoint::NEEDS_GLOBAL_ROUTE != 0;
+        let global = is_global.then(|| (lock(&self.post).gid_indexes[local], theirs.gid));
+        Path { port: self.places[local].port, lid: theirs.lid, global }
+    }
+
+    /// Sends a datagram, which may be lost. An error says why it was.
+    pub(super) fn transmit(&self, way: &Way, datagram: &Datagram) -> io::Result<()> {
+        let route = self.devices[self.device_of(way)].device.route(&self.path(way))?;
+        let (post, mailbox) = (&mut *lock(&self.post), self.places[usize::from(way.local)].mailbox);
+        // Whatever this collects has also raised the mailbox's event, so the service thread will hear of it.
+        if !post.mailboxes[mailbox].has_room() {
+            self.collect(post, mailbox)?;
+        }
+        post.mailboxes[mailbox].send(datagram, route, way.remote.mailbox);
+        Ok(())
+    }
+}
