@@ -14,7 +14,7 @@ pub enum Deed {
     Exited(u8),
     /// It exited with status 0 after joining.
     Unfinalized,
-    /// It exited with status 0 while others waited for it in a barrier.
+    /// It exited with status 0 while others wait for it to join.
     Absent,
     /// It joined and is gone, but its exit status is not known, or not yet.
     Vanished,

@@ -41,6 +41,8 @@ pub struct Server {
     /// Put since the last barrier. Until the next they hide no older value, which a slow rank may yet need.
     staged: HashMap<String, String>,
     waiting: usize,
+    /// Whether any rank has joined.
+    has_members: bool,
     /// Ranks with answers to send.
     answered: Vec<usize>,
 }
@@ -58,6 +60,7 @@ impl Server {
             visible: [mapping].into(),
             staged: HashMap::new(),
             waiting: 0,
+            has_members: false,
             answered: Vec::new(),
         }
     }
@@ -66,9 +69,9 @@ impl Server {
         self.members[rank].stage
     }
 
-    /// Whether some ranks are in a barrier.
-    pub fn is_waited_on(&self) -> bool {
-        self.waiting > 0
+    /// Whether others wait for `rank`, or will. MPICH first meets its neighbours in shared memory, unseen.
+    pub fn misses(&self, rank: usize) -> bool {
+        self.waiting > 0 || self.has_members && self.stage(rank) == Stage::Silent
     }
 
     /// A rank, and answers to send to it.
@@ -98,7 +101,7 @@ impl Server {
                 return Err(Ending::Violation("it asks for a version other than PMI-1".into()));
             }
             "init" => {
-                member.stage = Stage::Joined;
+                (member.stage, self.has_members) = (Stage::Joined, true);
                 let versions = success("response_to_init").with("pmi_version", 1).with("pmi_subversion", 1);
                 versions.with("server", OWN_SERVER).with("kvsname", &self.name)
             }

@@ -118,7 +118,7 @@ impl Supervisor {
                     _ => has_output = false,
                 }
             }
-            if let Some(rank) = self.departed.filter(|_| self.server.is_waited_on()) {
+            if let Some(rank) = self.departed.filter(|&rank| self.server.misses(rank)) {
                 self.fail(rank, Deed::Absent);
             }
             match self.next_step.take_if(|(_, due)| *due <= Instant::now()).map(|(step, _)| step) {
