@@ -1,1 +1,129 @@
-//! Owns the parts.
+//! Owns a rank's parts: its lanes and their locks, the service thread, and waiting.
+//!
+//! The Rust API and the C interface are both thin layers over [`Engine`].
+#![forbid(unsafe_code)]
+
+mod lane;
+mod messages;
+mod service;
+mod start;
+mod stats;
+mod waiting;
+
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+pub use lane::Lane;
+use lane::LaneCell;
+pub use messages::{Message, Request};
+use service::{Alarm, Service};
+
+use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};
+use crate::boot::Boot;
+use crate::link::shm::Door;
+use crate::link::verbs::Adapter;
+use crate::memory::Heap;
+
+/// A rank of a job. Any thread may call it.
+pub struct Engine {
+    core: Arc<Core>,
+    service: Mutex<Option<Service>>,
+}
+
+/// What the program's threads share with the service thread.
+struct Core {
+    lanes: [LaneCell; LANES],
+    /// A bit for each lane that the program has used.
+    used_lanes: AtomicU8,
+    /// Whether yielding has lately given the core to another thread.
+    is_crowded: AtomicBool,
+    door: Arc<Door>,
+    adapter: Option<Arc<Adapter>>,
+    /// Why there is no adapter, which matters only once a peer needs one.
+    adapter_failure: Option<Error>,
+    alarm: Alarm,
+    heap: Arc<Heap>,
+    boot: Boot,
+    settings: Settings,
+    started: Instant,
+}
+
+impl Engine {
+    /// Joins the job that the environment describes, or makes one of this process alone.
+    pub fn start() -> Result<Self> {
+        let (core, card) = Core::new()?;
+        let core = Arc::new(core);
+        // Before the barrier: the first rank to leave it may call this one at once.
+        let service = Mutex::new(Some(Service::start(Arc::clone(&core))?));
+        let engine = Self { core, service };
+        engine.core.boot.publish(&card.encode())?;
+        engine.core.boot.barrier()?;
+        Ok(engine)
+    }
+
+    /// Leaves the job together with all other ranks. Every later operation fails.
+    ///
+    /// A process that ends without this makes its launcher end the job.
+    pub fn finalize(&self) -> Result<()> {
+        let core = &*self.core;
+        core.lanes.iter().try_for_each(|cell| cell.lock().tagged.check())?;
+        self.wait_until(|| Ok(core.lanes.iter().all(|cell| cell.lock().tagged.is_settled()).then_some(())))?;
+        // Until all have arrived, the service thread still serves buffered sends, cancels and replays.
+        core.boot.barrier()?;
+        self.stop_service();
+        for cell in &core.lanes {
+            // Takes what was sent last to receives that were released. Peers may be gone already.
+            let mut lane = cell.lock();
+            while lane.progress().unwrap_or(false) {}
+        }
+        if core.settings.stats {
+            core.print_stats();
+        }
+        core.close();
+        core.boot.finalize()
+    }
+
+    /// Ends the whole job, with `code` as its exit status.
+    pub fn abort(&self, code: i32) -> ! {
+        self.core.boot.abort(code)
+    }
+
+    /// This rank.
+    pub fn me(&self) -> Peer {
+        self.core.boot.rank()
+    }
+
+    /// How many ranks the job has.
+    pub fn size(&self) -> u32 {
+        self.core.boot.size()
+    }
+
+    /// The memory that peers and adapters reach without a copy.
+    pub fn heap(&self) -> &Arc<Heap> {
+        &self.core.heap
+    }
+
+    fn stop_service(&self) {
+        self.service.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.stop_service();
+    }
+}
+
+impl Core {
+    /// Removes every peer, and ends the lanes.
+    fn close(&self) {
+        for cell in &self.lanes {
+            let tagged = &mut cell.lock().tagged;
+            for (peer, ..) in tagged.traffic() {
+                tagged.rails().remove_peer(peer);
+            }
+            tagged.rails().fail(Error::new(ErrorKind::State, "this rank has left its job"));
+        }
+    }
+}

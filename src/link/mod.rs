@@ -4,8 +4,13 @@
 //! and may fail at any time; `rails` makes a reliable channel of it.
 
 mod card;
+mod frame;
 mod network;
+pub mod shm;
 pub mod verbs;
 
 pub use card::{Card, Key};
+pub use frame::{
+    FRAME_BYTES, Head, PACKED_HEAD_BYTES, Payload, Piece, Sink, garbled, pack_frame, unpack_frames,
+};
 pub use network::{Events, Link, PACKET_BYTES, Remote};

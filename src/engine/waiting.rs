@@ -1,0 +1,207 @@
+//! How a thread waits: it spins, then yields, then sleeps. On a crowded core it yields at once.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tagrail_sys::biased::Guard;
+
+use super::lane::{Lane, LaneCell};
+use super::{Core, Engine};
+use crate::base::Result;
+use crate::tagged::{RequestId, Status};
+
+/// Polls in a round, for which a thread keeps the lane's lock.
+const POLLS_PER_ROUND: u32 = 32;
+/// Idle rounds before the first yield: some tens of microseconds.
+const SPIN_ROUNDS: u32 = 64;
+/// Idle rounds before the first sleep: milliseconds, against which a wake-up is cheap.
+const AWAKE_ROUNDS: u32 = 4096;
+/// Yields between two looks at whether they gave the core away.
+const YIELDS_PER_LOOK: u64 = 16;
+const FIRST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(512);
+
+thread_local! {
+    /// This thread's yields, and its preemptions at the last look.
+    static YIELDS: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
+    /// Its calls of [`Engine::poll`] since one found work.
+    static IDLE_CALLS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// How long one wait has been in vain.
+#[derive(Default)]
+struct Patience {
+    idle_rounds: u32,
+    /// Set once the sleep is announced. The wait then looks once more before it sleeps.
+    nap: Option<Duration>,
+}
+
+impl Engine {
+    /// One step of progress in each lane. Called in a loop, it gives way to other threads as a wait would.
+    pub fn poll(&self) -> Result<()> {
+        let core = &*self.core;
+        let idle_calls = if core.poll_lanes(None)? { 0 } else { IDLE_CALLS.get().wrapping_add(1) };
+        IDLE_CALLS.set(idle_calls);
+        if idle_calls > 0 {
+            let is_round = idle_calls.is_multiple_of(POLLS_PER_ROUND);
+            if core.is_crowded.load(Relaxed) || is_round && idle_calls >= SPIN_ROUNDS * POLLS_PER_ROUND {
+                core.give_way();
+            }
+            // At powers of two, so that a program which tests only now and then does not wait for long.
+            if idle_calls >= 64 && (idle_calls.is_power_of_two() || idle_calls.is_multiple_of(AWAKE_ROUNDS)) {
+                core.nudge_if_overdue();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes progress in each lane until `done` gives a value. `done` may call the engine.
+    pub fn wait_until<T>(&self, mut done: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        let core = &*self.core;
+        let mut patience = Patience::default();
+        loop {
+            if let Some(value) = done()? {
+                return Ok(value);
+            }
+            let mut is_busy = false;
+            for _ in 0..core.polls_per_round() {
+                is_busy = core.poll_lanes(None)?;
+                if is_busy {
+                    break;
+                }
+            }
+            core.pause(&mut patience, is_busy, None);
+        }
+    }
+}
+
+impl Core {
+    /// Waits for a request of a locked lane, and frees it. An error is the request's own or its lane's.
+    #[inline(always)]
+    pub(super) fn wait_for(
+        &self,
+        cell: &LaneCell,
+        mut lane: Guard<'_, Lane>,
+        id: RequestId,
+    ) -> Result<Status> {
+        match lane.tagged.take(id) {
+            Some(ended) => {
+                self.leave(cell, &mut lane);
+                ended
+            }
+            None => self.poll_until_ended(cell, lane, id),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_until_ended<'a>(
+        &self,
+        cell: &'a LaneCell,
+        mut lane: Guard<'a, Lane>,
+        id: RequestId,
+    ) -> Result<Status> {
+        let mut patience = Patience::default();
+        loop {
+            let mut is_busy = false;
+            for _ in 0..self.polls_per_round() {
+                if !self.poll(cell, &mut lane)? {
+                    std::hint::spin_loop();
+                } else if let Some(ended) = lane.tagged.take(id) {
+                    self.leave(cell, &mut lane);
+                    return ended;
+                } else {
+                    is_busy = true;
+                }
+            }
+            self.introduce(&mut lane);
+            if let Some(ended) = lane.tagged.take(id) {
+                self.leave(cell, &mut lane);
+                return ended;
+            }
+            drop(lane);
+            self.pause(&mut patience, is_busy, Some(cell));
+            lane = cell.lock();
+        }
+    }
+
+    #[inline(always)]
+    fn polls_per_round(&self) -> u32 {
+        if self.is_crowded.load(Relaxed) { 1 } else { POLLS_PER_ROUND }
+    }
+
+    /// Polls the lanes in use, but for `except` and those that other threads are looking after.
+    fn poll_lanes(&self, except: Option<&LaneCell>) -> Result<bool> {
+        let mut is_busy = false;
+        for cell in self.used_lanes().filter(|cell| except.is_none_or(|except| except.id != cell.id)) {
+            if let Some(mut lane) = cell.lane.try_lock() {
+                is_busy |= self.poll(cell, &mut lane)?;
+                self.leave(cell, &mut lane);
+            }
+        }
+        Ok(is_busy)
+    }
+
+    fn used_lanes(&self) -> impl Iterator<Item = &LaneCell> {
+        let used = self.used_lanes.load(Relaxed);
+        self.lanes.iter().enumerate().filter(move |(number, _)| used >> number & 1 != 0).map(|(_, cell)| cell)
+    }
+
+    /// What a wait does between two rounds, with no lane locked. A lane's failure is for its own waiters.
+    #[inline(never)]
+    fn pause(&self, patience: &mut Patience, is_busy: bool, own: Option<&LaneCell>) {
+        if is_busy | (own.is_some() && self.poll_lanes(own).unwrap_or(false)) {
+            *patience = Patience::default();
+        } else if patience.idle_rounds < AWAKE_ROUNDS {
+            patience.idle_rounds += 1;
+            if patience.idle_rounds > SPIN_ROUNDS || self.is_crowded.load(Relaxed) {
+                self.give_way();
+            }
+        } else if let Some(nap) = patience.nap.take() {
+            self.door.bell().sleep(nap);
+            patience.idle_rounds += 1;
+        } else {
+            let doublings = (patience.idle_rounds - AWAKE_ROUNDS).min(16);
+            let nap = LONGEST_NAP.min(FIRST_NAP * (1 << doublings));
+            // Nothing rings when a queue has room again or a neighbour answers a call.
+            patience.nap = Some(if self.announce_sleep() { FIRST_NAP } else { nap });
+        }
+    }
+
+    /// Sees to it that news of any kind rings the bell, and says whether frames are waiting to leave.
+    fn announce_sleep(&self) -> bool {
+        self.door.bell().expect();
+        let mut has_output = false;
+        for cell in self.used_lanes() {
+            let mut lane = cell.lock();
+            if self.arm(&mut lane).and_then(|()| self.poll(cell, &mut lane)).is_ok() {
+                lane.tagged.nudge();
+                self.leave(cell, &mut lane);
+                has_output |= lane.tagged.has_output();
+            }
+        }
+        has_output
+    }
+
+    /// Nudges on behalf of a program that tests in a loop, at most as often as a sleeping one would.
+    #[cold]
+    fn nudge_if_overdue(&self) {
+        thread_local!(static LAST: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+        let now = self.started.elapsed();
+        if now.saturating_sub(LAST.get()) >= 2 * FIRST_NAP {
+            LAST.set(now);
+            self.used_lanes().for_each(|cell| cell.lock().tagged.nudge());
+        }
+    }
+
+    /// Yields, and learns from the scheduler whether others need this core. No launcher has to say so.
+    fn give_way(&self) {
+        std::thread::yield_now();
+        let (yields, mut preemptions) = YIELDS.get();
+        if (yields + 1).is_multiple_of(YIELDS_PER_LOOK) {
+            let before = std::mem::replace(&mut preemptions, tagrail_sys::thread::preemptions());
+            self.is_crowded.store(preemptions - before >= YIELDS_PER_LOOK / 4, Relaxed);
+        }
+        YIELDS.set((yields + 1, preemptions));
+    }
+}

@@ -1,0 +1,48 @@
+//! A neighbour's memory, as this rank has mapped it.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::fence;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tagrail_sys::mapping::Mapping;
+
+use super::segment::Segment;
+use crate::link::Remote;
+use crate::memory::Region;
+
+/// A rank on this node. It holds no descriptor.
+pub struct Contact {
+    pub segment: Arc<Segment>,
+    /// Names its socket.
+    pub door: u64,
+    heap: Mutex<Mapping>,
+}
+
+impl Contact {
+    /// Maps the files that a rank of a job of `ranks` handed over.
+    pub fn map([segment, heap]: [OwnedFd; 2], door: u64, ranks: u32) -> std::io::Result<Self> {
+        let heap = Mutex::new(Mapping::new(heap, 0, rustix::param::page_size())?);
+        Ok(Self { segment: Segment::map(segment, ranks)?, door, heap })
+    }
+
+    /// Fills `region` from the neighbour's heap, and says whether the bytes can be trusted.
+    pub fn read(&self, remote: Remote, region: Region) -> bool {
+        let header = self.segment.header();
+        let heap_bytes = header.heap_bytes.load(Acquire);
+        if remote.address.checked_add(region.bytes() as u64).is_none_or(|end| end > heap_bytes) {
+            return false;
+        }
+        let mut heap = self.heap.lock().unwrap_or_else(PoisonError::into_inner);
+        if heap.bytes() < heap_bytes as usize && heap.resize(heap_bytes as usize).is_err() {
+            return false;
+        }
+        // SAFETY: the range is mapped while the lock is held. Its owner leaves it alone or revokes it.
+        region.copy_from(unsafe {
+            Region::new(heap.start().as_ptr().add(remote.address as usize), region.bytes())
+        });
+        // If the copy saw a store that followed a revocation, the next load sees the revocation.
+        fence(Acquire);
+        header.revocations.load(Relaxed) == remote.key
+    }
+}

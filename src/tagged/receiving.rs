@@ -1,0 +1,319 @@
+//! The receiver's side: what each frame does, and how a message reaches its buffer once it is matched.
+
+use smallvec::SmallVec;
+
+use super::budget::cost;
+use super::peers::Job;
+use super::requests::{RequestId, Status};
+use super::wire::{Accept, BEGUN, ExposedOffer, Kind, Offer, parse};
+use super::{Envelope, Errand, State};
+use crate::base::Peer;
+use crate::datatype::Target;
+use crate::link::{Head, Remote, Sink, garbled};
+
+/// No link sends more than this unasked. It bounds what a frame can make the receiver allocate.
+const MAX_UNASKED_BYTES: usize = 1 << 20;
+
+/// A receive, in the matcher or matched.
+pub struct Receive {
+    pub id: RequestId,
+    pub into: Target,
+}
+
+/// A message that no receive has taken yet.
+pub struct Message {
+    pub length: usize,
+    body: Body,
+    paid_by: Payer,
+    /// The send that waits to hear of the match, and can be cancelled until then.
+    send: Option<u32>,
+}
+
+enum Body {
+    Here(SmallVec<u8, 32>),
+    /// In this transfer's own buffer, whole or in part.
+    Transfer(usize),
+    WithSender(Option<Remote>),
+}
+
+enum Payer {
+    Nobody,
+    Window,
+    Pool,
+}
+
+/// A message whose data comes in pieces, or by a read.
+pub struct Transfer {
+    from: Envelope,
+    length: usize,
+    /// How much has arrived, and how much will.
+    offset: usize,
+    end: usize,
+    into: Destination,
+    /// The send whose data is being read.
+    reading: Option<u32>,
+}
+
+enum Destination {
+    Buffer(Vec<u8>),
+    Receive(Receive),
+}
+
+#[inline(always)]
+pub fn status(from: Envelope, length: usize, room: usize) -> Status {
+    Status { source: from.peer, tag: from.tag, bytes: length.min(room), length, cancelled: false }
+}
+
+impl Sink for State {
+    #[inline(always)]
+    fn frame(&mut self, peer: Peer, head: Head, payload: &[u8]) -> bool {
+        if head.label as u8 != Kind::Whole as u8 {
+            return self.other_frame(peer, head, payload);
+        }
+        let state = self.peers.state(peer);
+        let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
+        let confirm = state.confirm.take();
+        state.received.count(payload.len());
+        let Some(Receive { id, into }) = self.matcher.take_receive(&from) else {
+            self.keep_whole(from, payload, confirm);
+            return true;
+        };
+        let status = status(from, payload.len(), into.bytes());
+        into.unpack(0, &payload[..status.bytes]);
+        self.requests.finish(id, status);
+        self.peers.refund(peer, cost(payload.len()));
+        if let Some(send) = confirm {
+            self.peers.signal(peer, Kind::Done, send.into());
+        }
+        self.wants_more()
+    }
+
+    fn read_ended(&mut self, token: u64, whole: bool) {
+        let place = token as usize;
+        let transfer = &mut self.transfers[place];
+        let (peer, send) = (transfer.from.peer, transfer.reading.take().expect("a read ends once"));
+        if whole {
+            transfer.offset = transfer.end;
+            self.peers.signal(peer, Kind::Done, send.into());
+            self.finish_if_whole(place);
+        } else {
+            self.accept(place, send);
+        }
+    }
+}
+
+impl State {
+    /// Once every receive is served, further messages are better off in the link than copied aside.
+    #[inline(always)]
+    fn wants_more(&self) -> bool {
+        self.matcher.depths().0 > 0
+    }
+
+    #[inline(never)]
+    fn keep_whole(&mut self, from: Envelope, payload: &[u8], send: Option<u32>) {
+        let body = Body::Here(payload.into());
+        self.matcher.keep(from, Message { length: payload.len(), body, paid_by: Payer::Window, send });
+    }
+
+    #[inline(never)]
+    fn other_frame(&mut self, peer: Peer, head: Head, payload: &[u8]) -> bool {
+        let transfers = self.transfers.len();
+        if self.handle(peer, head, payload).is_none() {
+            let error = garbled(peer, &format!("a frame that makes no sense here ({head:?})"));
+            self.errands.push(Errand::Fail(error));
+        }
+        self.transfers.len() >= transfers || self.wants_more()
+    }
+
+    /// `None`: the protocol does not allow this frame.
+    fn handle(&mut self, peer: Peer, head: Head, payload: &[u8]) -> Option<()> {
+        let state = self.peers.state(peer);
+        let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
+        match Kind::of(head)? {
+            Kind::Whole => unreachable!("`frame` takes those"),
+            Kind::Data => {
+                let place = if head.tag == BEGUN { state.begun? } else { head.tag as usize };
+                self.on_data(peer, place, payload)?;
+            }
+            Kind::Begin => self.on_begin(from, parse::<u64>(payload)?.try_into().ok()?)?,
+            Kind::Offer => match parse(payload) {
+                Some(ExposedOffer { offer, remote }) => self.on_offer(from, offer, Some(remote))?,
+                None => self.on_offer(from, parse(payload)?, None)?,
+            },
+            Kind::Accept => self.on_accept(peer, head.tag, parse(payload)?)?,
+            Kind::Done => self.on_answer(peer, head.tag, Status::EMPTY)?,
+            Kind::Cancelled => self.on_answer(peer, head.tag, Status::CANCELLED)?,
+            Kind::Confirm => state.confirm = Some(head.tag.try_into().ok()?),
+            Kind::Cancel => self.on_cancel(from, parse(payload)?),
+            Kind::Credit => state.credit = state.credit.checked_add(head.tag.try_into().ok()?)?,
+            Kind::Context => state.contexts_in.put(crate::base::ContextId(head.tag)),
+        }
+        Some(())
+    }
+
+    fn on_begin(&mut self, from: Envelope, length: usize) -> Option<()> {
+        (1..=MAX_UNASKED_BYTES).contains(&length).then_some(())?;
+        let place = self.open_transfer(from, length, length, Destination::Buffer(Vec::new()));
+        let state = self.peers.state(from.peer);
+        state.begun = Some(place);
+        state.received.count(length);
+        let message = Message { length, body: Body::Transfer(place), paid_by: Payer::Window, send: None };
+        match self.matcher.take_receive(&from) {
+            Some(receive) => self.deliver(from, message, receive),
+            None => self.matcher.keep(from, message),
+        }
+        Some(())
+    }
+
+    fn on_offer(&mut self, from: Envelope, offer: Offer, remote: Option<Remote>) -> Option<()> {
+        let length = usize::try_from(offer.length).ok().filter(|&length| length <= isize::MAX as usize)?;
+        let lacks_credit = offer.lacks_credit != 0 && length <= MAX_UNASKED_BYTES;
+        self.peers.state(from.peer).received.count(length);
+        if lacks_credit {
+            let window = self.peers.state(from.peer).window;
+            let more = self.peers.budget.widen(window, cost(length));
+            let state = self.peers.state(from.peer);
+            state.window += more;
+            state.refund += more;
+            self.peers.pay(from.peer);
+        }
+        let message = Message {
+            length,
+            body: Body::WithSender(remote),
+            paid_by: Payer::Nobody,
+            send: Some(offer.send),
+        };
+        if let Some(receive) = self.matcher.take_receive(&from) {
+            self.deliver(from, message, receive);
+        } else if lacks_credit && self.peers.budget.take(cost(length)) {
+            let place = self.open_transfer(from, length, length, Destination::Buffer(Vec::new()));
+            self.accept(place, offer.send);
+            self.matcher.keep(
+                from,
+                Message { length, body: Body::Transfer(place), paid_by: Payer::Pool, send: None },
+            );
+        } else {
+            self.matcher.keep(from, message);
+        }
+        Some(())
+    }
+
+    fn on_data(&mut self, peer: Peer, place: usize, piece: &[u8]) -> Option<()> {
+        let transfer = self.transfers.get_mut(place).filter(|transfer| {
+            transfer.from.peer == peer
+                && transfer.reading.is_none()
+                && piece.len() <= transfer.end - transfer.offset
+        })?;
+        match &mut transfer.into {
+            Destination::Buffer(buffer) => {
+                buffer.reserve_exact(transfer.end - buffer.len());
+                buffer.extend_from_slice(piece);
+            }
+            Destination::Receive(receive) => receive.store(transfer.offset, piece),
+        }
+        transfer.offset += piece.len();
+        self.finish_if_whole(place);
+        Some(())
+    }
+
+    fn on_cancel(&mut self, from: Envelope, send: u32) {
+        if let Some(place) =
+            self.matcher.find_message_where(from.into(), |message| message.send == Some(send))
+        {
+            let (_, message) = self.matcher.take_message(place);
+            self.settle(from.peer, &message);
+            self.peers.signal(from.peer, Kind::Cancelled, send.into());
+        }
+    }
+
+    /// Gives a message to the receive that it matched.
+    #[inline]
+    pub(super) fn deliver(&mut self, from: Envelope, message: Message, receive: Receive) {
+        self.settle(from.peer, &message);
+        self.requests.set_running(receive.id);
+        let status = status(from, message.length, receive.into.bytes());
+        match message.body {
+            Body::Here(data) => {
+                receive.store(0, &data);
+                self.requests.finish(receive.id, status);
+                if let Some(send) = message.send {
+                    self.peers.signal(from.peer, Kind::Done, send.into());
+                }
+            }
+            Body::Transfer(place) => {
+                let into = &mut self.transfers[place].into;
+                if let Destination::Buffer(so_far) = into {
+                    receive.store(0, so_far);
+                }
+                *into = Destination::Receive(receive);
+                self.finish_if_whole(place);
+            }
+            Body::WithSender(remote) => {
+                let send = message.send.expect("an offer names its send");
+                let region = receive.into.region().filter(|_| status.bytes > 0);
+                let place =
+                    self.open_transfer(from, message.length, status.bytes, Destination::Receive(receive));
+                if let (Some(remote), Some(region)) = (remote, region) {
+                    self.transfers[place].reading = Some(send);
+                    self.errands.push(Errand::Read(
+                        from.peer,
+                        remote,
+                        region.part(0, status.bytes),
+                        place as u64,
+                    ));
+                } else {
+                    self.accept(place, send);
+                    self.finish_if_whole(place);
+                }
+            }
+        }
+    }
+
+    /// Gives back what a message took of the budget.
+    #[inline]
+    fn settle(&mut self, peer: Peer, message: &Message) {
+        match message.paid_by {
+            Payer::Nobody => {}
+            Payer::Window => self.peers.refund(peer, cost(message.length)),
+            Payer::Pool => self.peers.budget.give_back(cost(message.length)),
+        }
+    }
+
+    fn open_transfer(&mut self, from: Envelope, length: usize, end: usize, into: Destination) -> usize {
+        self.transfers.insert(Transfer { from, length, offset: 0, end, into, reading: None })
+    }
+
+    fn accept(&mut self, place: usize, send: u32) {
+        let transfer = &self.transfers[place];
+        let accept = Accept { transfer: place as u64, bytes: transfer.end as u64 };
+        self.peers.push_job(transfer.from.peer, Job::Accept(send, accept));
+    }
+
+    fn finish_if_whole(&mut self, place: usize) {
+        let Transfer { from, length, offset, end, into, .. } = &self.transfers[place];
+        if let (true, Destination::Receive(receive)) = (offset == end, into) {
+            self.requests.finish(receive.id, status(*from, *length, receive.into.bytes()));
+            self.transfers.remove(place);
+        }
+    }
+
+    /// The data of unexpected messages that is held here.
+    pub(super) fn held_bytes(&self) -> usize {
+        let messages = self.matcher.messages().chain(self.claimed.iter().map(|(_, claimed)| claimed));
+        messages
+            .filter(|(_, message)| !matches!(message.paid_by, Payer::Nobody))
+            .map(|(_, message)| message.length)
+            .sum()
+    }
+}
+
+impl Receive {
+    /// Stores as much of a piece as there is room for.
+    #[inline]
+    fn store(&self, offset: usize, piece: &[u8]) {
+        let bytes = piece.len().min(self.into.bytes().saturating_sub(offset));
+        if bytes > 0 {
+            self.into.unpack(offset, &piece[..bytes]);
+        }
+    }
+}

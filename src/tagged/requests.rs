@@ -1,0 +1,226 @@
+//! The slots of operations that have not been waited for, and what they end with.
+
+use super::queue::Place;
+use super::sending::Send;
+use crate::base::{Error, ErrorKind, Peer, Result};
+
+/// The most requests that a lane holds at once. It keeps a request's number within a C handle.
+pub const MAX_REQUESTS: usize = 1 << 24;
+
+/// An operation in one lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RequestId(pub u32);
+
+/// How an operation ended. Only `cancelled` has a meaning for a send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The sender.
+    pub source: Peer,
+    /// The message's tag.
+    pub tag: u64,
+    /// How much of the message was stored.
+    pub bytes: usize,
+    /// How much was sent.
+    pub length: usize,
+    /// The operation was cancelled, and moved no data.
+    pub cancelled: bool,
+}
+
+impl Status {
+    /// That of an operation which received nothing.
+    pub const EMPTY: Self = Self { source: Peer(0), tag: 0, bytes: 0, length: 0, cancelled: false };
+    pub(super) const CANCELLED: Self = Self { cancelled: true, ..Self::EMPTY };
+
+    /// Makes an error of a message that did not fit.
+    #[inline(always)]
+    pub fn check(self) -> Result<Self> {
+        if self.length > self.bytes { Err(truncated(self.source, self.length, self.bytes)) } else { Ok(self) }
+    }
+}
+
+#[cold]
+fn truncated(source: Peer, length: usize, bytes: usize) -> Error {
+    let message =
+        format!("the message from {source} has {length} bytes, but the buffer has room for {bytes}");
+    Error::new(ErrorKind::Truncated, message)
+}
+
+/// An operation that may have ended in the call that started it.
+#[derive(Clone, Copy, Debug)]
+pub enum Started<R> {
+    /// It has.
+    Done(Status),
+    /// It goes on under this request.
+    Pending(R),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    Free {
+        next: u32,
+    },
+    /// A receive in the matcher.
+    Posted(Place),
+    /// The slot's `send` is under way.
+    Sending,
+    /// A matched receive, or a higher layer's operation.
+    Running,
+    Done,
+    /// The slot's `error` says why.
+    Failed,
+}
+
+pub(super) struct Slot {
+    pub stage: Stage,
+    /// Nobody will wait for it, so it is freed when it ends.
+    is_released: bool,
+    status: Status,
+    error: Option<Error>,
+    send: Option<Send>,
+}
+
+const NONE: u32 = u32::MAX;
+
+pub(super) struct Requests {
+    slots: Vec<Slot>,
+    free: u32,
+}
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self { slots: Vec::new(), free: NONE }
+    }
+}
+
+impl Requests {
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.free == NONE && self.slots.len() >= MAX_REQUESTS
+    }
+
+    /// Takes a slot, whose stage `start` gives.
+    #[inline(always)]
+    pub fn open(&mut self, start: impl FnOnce(RequestId) -> Stage) -> RequestId {
+        if self.free == NONE {
+            self.grow();
+        }
+        let id = RequestId(self.free);
+        let slot = &mut self.slots[id.0 as usize];
+        let Stage::Free { next } = slot.stage else { unreachable!("the free list holds free slots") };
+        self.free = next;
+        slot.stage = start(id);
+        id
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.free = self.slots.len() as u32;
+        let stage = Stage::Free { next: NONE };
+        self.slots.push(Slot { stage, is_released: false, status: Status::EMPTY, error: None, send: None });
+    }
+
+    pub fn open_send(&mut self, send: Send) -> RequestId {
+        let id = self.open(|_| Stage::Sending);
+        self.slots[id.0 as usize].send = Some(send);
+        id
+    }
+
+    /// The send that is under way in a slot.
+    pub fn send(&mut self, id: RequestId) -> Option<&mut Send> {
+        self.slots.get_mut(id.0 as usize)?.send.as_mut()
+    }
+
+    /// The stage of a request that a program names.
+    #[inline(always)]
+    pub fn stage(&self, id: RequestId) -> Result<Stage> {
+        match self.slots.get(id.0 as usize) {
+            None | Some(Slot { stage: Stage::Free { .. }, .. } | Slot { is_released: true, .. }) => {
+                Err(unknown())
+            }
+            Some(slot) => Ok(slot.stage),
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_running(&mut self, id: RequestId) {
+        self.slots[id.0 as usize].stage = Stage::Running;
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self, id: RequestId, status: Status) {
+        let slot = &mut self.slots[id.0 as usize];
+        (slot.stage, slot.status) = (Stage::Done, status);
+        if slot.is_released {
+            std::hint::cold_path();
+            self.free(id);
+        }
+    }
+
+    pub fn finish_send(&mut self, id: RequestId, status: Status) {
+        self.slots[id.0 as usize].send = None;
+        self.finish(id, status);
+    }
+
+    pub fn fail(&mut self, id: RequestId, error: Error) {
+        self.finish(id, Status::EMPTY);
+        if let slot @ Slot { stage: Stage::Done, .. } = &mut self.slots[id.0 as usize] {
+            (slot.stage, slot.error) = (Stage::Failed, Some(error));
+        }
+    }
+
+    /// How a request ended, if it has.
+    pub fn peek(&self, id: RequestId) -> Option<Result<Status>> {
+        match self.stage(id) {
+            Ok(Stage::Done) => Some(Ok(self.slots[id.0 as usize].status)),
+            Ok(Stage::Failed) => self.slots[id.0 as usize].error.clone().map(Err),
+            Ok(_) => None,
+            Err(error) => Some(Err(error)),
+        }
+    }
+
+    /// Frees a request that has ended, and says how it did.
+    #[inline(always)]
+    pub fn take(&mut self, id: RequestId) -> Option<Result<Status>> {
+        match self.slots.get_mut(id.0 as usize) {
+            Some(slot @ Slot { stage: Stage::Done, .. }) => {
+                slot.stage = Stage::Free { next: std::mem::replace(&mut self.free, id.0) };
+                Some(Ok(slot.status))
+            }
+            Some(Slot {
+                stage: Stage::Posted(_) | Stage::Sending | Stage::Running,
+                is_released: false,
+                ..
+            }) => None,
+            _ => Some(Err(self.take_error(id))),
+        }
+    }
+
+    #[cold]
+    fn take_error(&mut self, id: RequestId) -> Error {
+        let error = self.slots.get_mut(id.0 as usize).and_then(|slot| slot.error.take());
+        error.inspect(|_| self.free(id)).unwrap_or_else(unknown)
+    }
+
+    pub fn release(&mut self, id: RequestId) -> Result<()> {
+        self.stage(id)?;
+        if self.take(id).is_none() {
+            self.slots[id.0 as usize].is_released = true;
+        }
+        Ok(())
+    }
+
+    fn free(&mut self, id: RequestId) {
+        let slot = &mut self.slots[id.0 as usize];
+        (slot.stage, slot.is_released) =
+            (Stage::Free { next: std::mem::replace(&mut self.free, id.0) }, false);
+    }
+
+    pub fn in_use(&self) -> usize {
+        self.slots.iter().filter(|slot| !matches!(slot.stage, Stage::Free { .. })).count()
+    }
+}
+
+#[cold]
+fn unknown() -> Error {
+    Error::new(ErrorKind::Request, "the request is unknown; it may have been completed or freed already")
+}
