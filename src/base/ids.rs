@@ -55,6 +55,8 @@ impl ContextId {
     pub const SELF: Self = Self(2);
     /// The lowest counter that no predefined context uses.
     pub const FIRST_COUNTER: u64 = 2;
+    /// Every counter is below this.
+    pub const COUNTERS: u64 = 1 << (Self::LANE_SHIFT - 1);
     /// The most ranks that a job may have.
     pub const MAX_RANKS: u32 = 1 << 22;
 

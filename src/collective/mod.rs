@@ -1,18 +1,15 @@
-//! Collective operations.
+//! Collective operations, as schedules of point-to-point steps.
+//!
+//! Each algorithm is a method of [`Team`] that writes one rank's [`Schedule`], and a [`Runner`] runs it. A
+//! blocking call starts a schedule and waits; a persistent one keeps it and starts a clone each time.
+#![forbid(unsafe_code)]
 
-/// Runs the collectives of one lane.
-#[derive(Debug, Default)]
-pub struct Runner {}
+mod direct;
+mod reduce;
+mod runner;
+mod schedule;
+mod spread;
+mod tree;
 
-impl Runner {
-    /// Whether no collective is under way.
-    #[inline]
-    pub fn is_idle(&self) -> bool {
-        true
-    }
-
-    /// Takes every collective as far as it can go, and says whether any moved.
-    pub fn progress<T>(&mut self, _tagged: &mut T) -> bool {
-        false
-    }
-}
+pub use runner::{Call, Runner};
+pub use schedule::{Schedule, Team};

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::kernels::{self, Kernel};
 use super::{Datatype, Source, Target};
 use crate::base::{Error, ErrorKind, Result};
-use crate::memory::Region;
 
 /// A predefined operation. Integers wrap, and a NaN loses to any number in `Min` and `Max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,44 +109,31 @@ impl Reduction {
     pub(crate) fn combine(&self, left: &Source, right: &Source, out: &Target) -> Result<()> {
         let bytes = out.bytes();
         assert!(left.bytes() == bytes && right.bytes() == bytes);
-        let (Some(left), Some(right), Some(out)) = (left.region(), right.region(), out.region()) else {
-            let result = Target::scratch(bytes)?;
-            result.copy_from(right);
-            self.combine(&left.try_to_owned_copy()?, &result.to_source(), &result)?;
-            out.copy_from(&result.to_source());
-            return Ok(());
-        };
-        match &self.0 {
+        match (&self.0, left.region(), right.region(), out.region()) {
             _ if bytes == 0 => {}
             // SAFETY: all three are on loan for `bytes`, and a kernel allows `out` to be an operand.
-            Form::Kernel { kernel, .. } => unsafe { kernel(left.start(), right.start(), out.start(), bytes) },
-            Form::User { function, datatype } => call(function, datatype, left, right, out)?,
+            (Form::Kernel { kernel, .. }, Some(left), Some(right), Some(out)) => unsafe {
+                kernel(left.start(), right.start(), out.start(), bytes);
+            },
+            (Form::Kernel { .. }, ..) => {
+                let result = Target::scratch(bytes)?;
+                result.copy_from(right);
+                self.combine(&left.try_to_owned_copy()?, &result.to_source(), &result)?;
+                out.copy_from(&result.to_source());
+            }
+            (Form::User { function, datatype }, Some(left), Some(right), Some(out))
+                if datatype.dense_size().is_some() && right.start() == out.start() =>
+            {
+                function(left.start(), out.start(), bytes / datatype.size());
+            }
+            (Form::User { function, datatype }, ..) => {
+                let (left, right) = (Unpacked::new(left, datatype)?, Unpacked::new(right, datatype)?);
+                function(left.base, right.base, bytes / datatype.size());
+                out.copy_from(&right.items.to_source());
+            }
         }
         Ok(())
     }
-}
-
-/// Runs a user's function on packed streams, by way of copies where it expects another layout.
-fn call(
-    function: &UserFunction,
-    datatype: &Datatype,
-    left: Region,
-    right: Region,
-    out: Region,
-) -> Result<()> {
-    let count = out.bytes() / datatype.size();
-    if datatype.dense_size().is_some() && out.start() != left.start() {
-        if out.start() != right.start() {
-            out.copy_from(right);
-        }
-        function(left.start(), out.start(), count);
-        return Ok(());
-    }
-    let (left, right) = (Unpacked::new(left, count, datatype)?, Unpacked::new(right, count, datatype)?);
-    function(left.base, right.base, count);
-    // SAFETY: `out` is on loan for writing.
-    unsafe { Target::contiguous(out.start(), out.bytes()) }.copy_from(&right.items.to_source());
-    Ok(())
 }
 
 /// Items in memory of their own, laid out by their datatype.
@@ -158,7 +144,8 @@ struct Unpacked {
 }
 
 impl Unpacked {
-    fn new(packed: Region, count: usize, datatype: &Datatype) -> Result<Self> {
+    fn new(stream: &Source, datatype: &Datatype) -> Result<Self> {
+        let count = stream.bytes() / datatype.size();
         let too_wide = || Error::new(ErrorKind::Count, "the items to reduce do not fit the address space");
         // The function may assign whole structs, padding and all, so both kinds of bounds count.
         let reach = datatype.map().row(count).and_then(|map| {
@@ -170,11 +157,9 @@ impl Unpacked {
         let memory = Target::scratch(bytes)?;
         let start = memory.region().expect("scratch is contiguous").start();
         let base = start.wrapping_offset(lower.wrapping_neg());
-        // SAFETY: the memory covers every item and lives as long as they do, and `packed` is on loan.
-        let (items, packed) = unsafe {
-            (Target::new(base, count, datatype)?, Source::contiguous(packed.start(), packed.bytes()))
-        };
-        items.copy_from(&packed);
+        // SAFETY: the memory covers every item, and lives as long as they do.
+        let items = unsafe { Target::new(base, count, datatype) }?;
+        items.copy_from(stream);
         Ok(Self { base, items, _memory: memory })
     }
 }

@@ -3,6 +3,7 @@
 //! The Rust API and the C interface are both thin layers over [`Engine`].
 #![forbid(unsafe_code)]
 
+mod collectives;
 mod lane;
 mod messages;
 mod service;
@@ -21,6 +22,7 @@ use service::{Alarm, Service};
 
 use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};
 use crate::boot::Boot;
+use crate::comm::Contexts;
 use crate::link::shm::Door;
 use crate::link::verbs::Adapter;
 use crate::memory::Heap;
@@ -38,6 +40,9 @@ struct Core {
     used_lanes: AtomicU8,
     /// Whether yielding has lately given the core to another thread.
     is_crowded: AtomicBool,
+    /// Whether the program has ever reduced with a function of its own.
+    has_callbacks: AtomicBool,
+    contexts: Contexts,
     door: Arc<Door>,
     adapter: Option<Arc<Adapter>>,
     /// Why there is no adapter, which matters only once a peer needs one.

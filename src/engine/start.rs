@@ -54,6 +54,8 @@ impl Core {
             lanes,
             used_lanes: 0.into(),
             is_crowded: true.into(),
+            has_callbacks: false.into(),
+            contexts: Default::default(),
             door,
             adapter,
             adapter_failure,

@@ -41,7 +41,8 @@ impl Engine {
     /// One step of progress in each lane. Called in a loop, it gives way to other threads as a wait would.
     pub fn poll(&self) -> Result<()> {
         let core = &*self.core;
-        let idle_calls = if core.poll_lanes(None)? { 0 } else { IDLE_CALLS.get().wrapping_add(1) };
+        let idle_calls =
+            if core.poll_lanes(None)? | core.call_back() { 0 } else { IDLE_CALLS.get().wrapping_add(1) };
         IDLE_CALLS.set(idle_calls);
         if idle_calls > 0 {
             let is_round = idle_calls.is_multiple_of(POLLS_PER_ROUND);
@@ -142,7 +143,7 @@ impl Core {
         Ok(is_busy)
     }
 
-    fn used_lanes(&self) -> impl Iterator<Item = &LaneCell> {
+    pub(super) fn used_lanes(&self) -> impl Iterator<Item = &LaneCell> {
         let used = self.used_lanes.load(Relaxed);
         self.lanes.iter().enumerate().filter(move |(number, _)| used >> number & 1 != 0).map(|(_, cell)| cell)
     }
@@ -150,7 +151,7 @@ impl Core {
     /// What a wait does between two rounds, with no lane locked. A lane's failure is for its own waiters.
     #[inline(never)]
     fn pause(&self, patience: &mut Patience, is_busy: bool, own: Option<&LaneCell>) {
-        if is_busy | (own.is_some() && self.poll_lanes(own).unwrap_or(false)) {
+        if is_busy | self.call_back() | (own.is_some() && self.poll_lanes(own).unwrap_or(false)) {
             *patience = Patience::default();
         } else if patience.idle_rounds < AWAKE_ROUNDS {
             patience.idle_rounds += 1;
