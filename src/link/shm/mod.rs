@@ -9,6 +9,8 @@ mod lending;
 mod pair;
 mod ring;
 mod segment;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
