@@ -43,6 +43,18 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether [`Machine::place`] may bind `ranks` of `threads` threads each on so many `processors`. If not,
+    /// the machine need not be loaded.
+    ///
+    /// Unless asked, it binds neither a lone rank nor ranks that would have to share a processor: the
+    /// kernel can then move them to wherever there is room.
+    pub fn binds(&self, ranks: u32, threads: u32, processors: u32) -> bool {
+        if self.is_automatic() {
+            return ranks > 1 && ranks.saturating_mul(threads) <= processors;
+        }
+        self.bind_to != Some(Level::Machine)
+    }
+
     /// Whether ranks are bound only as far as that surely helps.
     fn is_automatic(&self) -> bool {
         self.bind_to.is_none() && self.map_by.is_none() && self.cores_per_rank.is_none()
@@ -115,19 +127,17 @@ impl Machine {
     }
 
     /// The processors of each of `ranks`, whose programs say that they run `threads` threads.
-    ///
-    /// Unless asked, it binds neither a lone rank nor ranks that would have to share a processor: the
-    /// kernel can then move them to wherever there is room.
     pub fn place(&self, policy: &Policy, ranks: u32, threads: u32) -> Result<Vec<CpuSet>> {
+        let binds = policy.binds(ranks, threads, self.allowed.weight().unwrap_or_default() as u32);
         let ranks = ranks as usize;
         let unbound = || vec![self.allowed.clone(); ranks];
-        if policy.bind_to == Some(Level::Machine) {
+        if !binds {
             return Ok(unbound());
         }
         if policy.is_automatic() {
             let choices = [policy.unit(), Level::Thread].into_iter();
             let mut choices = choices.map(|unit| self.seats(unit, threads as usize, Level::Machine, 1));
-            let fitting = choices.find(|seats| (2..=seats.len()).contains(&ranks));
+            let fitting = choices.find(|seats| ranks <= seats.len());
             return Ok(fitting.map_or_else(unbound, |seats| seats[..ranks].to_vec()));
         }
 

@@ -5,5 +5,6 @@ pub mod biased;
 pub mod mapping;
 pub mod process;
 pub mod socket;
+pub mod spawn;
 pub mod thread;
 pub mod verbs;

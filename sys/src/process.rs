@@ -1,26 +1,19 @@
-//! Starting, tying down and ending processes.
+//! A process's own signals, inherited sockets, C streams and end.
 
-use std::io::{self, PipeWriter};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
-use rustix::fs::OFlags;
 use rustix::io::FdFlags;
-use rustix::process::{Pid, Resource, Rlimit, Signal};
-use rustix::thread::CpuSet;
+use rustix::process::{Pid, Signal};
 
-/// From the kernel's `asm-generic/fcntl.h`.
-const F_SETSIG: libc::c_int = 10;
-
-fn check(result: libc::c_int) -> io::Result<libc::c_int> {
+pub(crate) fn check(result: libc::c_int) -> io::Result<libc::c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// Signals that arrive through a descriptor, in place of their usual effect.
 pub struct Signals {
     descriptor: OwnedFd,
-    former_mask: libc::sigset_t,
+    pub(crate) former_mask: libc::sigset_t,
 }
 
 impl Signals {
@@ -63,50 +56,6 @@ impl AsFd for Signals {
 pub fn describe_signal(number: i32) -> String {
     // SAFETY: strsignal gives a C string that stays valid until this thread calls it again.
     unsafe { std::ffi::CStr::from_ptr(libc::strsignal(number)) }.to_string_lossy().into_owned()
-}
-
-/// What a child gets besides what a [`Command`] says.
-pub struct Inheritance<'a> {
-    /// Stays open in the child, under the same number.
-    pub socket: OwnedFd,
-    /// Its processors, if not ours.
-    pub processors: Option<CpuSet>,
-    /// Its limit on open files.
-    pub descriptor_limit: Rlimit,
-    /// It gets the signal mask from before these were diverted.
-    pub signals: &'a Signals,
-}
-
-/// Kills a child's process group when it is dropped, and also when this process dies by SIGKILL.
-///
-/// It is the only writing end of a pipe that the group inherits, and whose reading end asks the kernel to
-/// signal the group on any change. So no watchdog process has to survive us.
-#[derive(Debug)]
-pub struct Tether(#[expect(dead_code, reason = "closing it is its use")] PipeWriter);
-
-/// Starts `command` as the leader of a new process group. The caller reaps it.
-pub fn spawn(mut command: Command, inheritance: Inheritance<'_>) -> io::Result<(Pid, Tether)> {
-    let Inheritance { socket, processors, descriptor_limit, signals } = inheritance;
-    let mask = signals.former_mask;
-    let (reader, writer) = io::pipe()?;
-    let prepare = move || {
-        // SAFETY: these commands take an integer, and the mask is a valid one.
-        unsafe {
-            check(libc::fcntl(reader.as_raw_fd(), libc::F_SETOWN, -libc::getpid()))?;
-            check(libc::fcntl(reader.as_raw_fd(), F_SETSIG, libc::SIGKILL))?;
-            check(libc::sigprocmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()))?;
-        }
-        rustix::fs::fcntl_setfl(&reader, OFlags::ASYNC)?;
-        rustix::io::fcntl_setfd(&reader, FdFlags::empty())?;
-        rustix::io::fcntl_setfd(&socket, FdFlags::empty())?;
-        // Covers a program that closes the descriptors it does not know.
-        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        rustix::process::setrlimit(Resource::Nofile, descriptor_limit)?;
-        processors.iter().try_for_each(|set| Ok(rustix::thread::sched_setaffinity(None, set)?))
-    };
-    // SAFETY: `prepare` makes only system calls, which are allowed between fork and exec.
-    let child = unsafe { command.process_group(0).pre_exec(prepare) }.spawn()?;
-    Ok((Pid::from_child(&child), Tether(writer)))
 }
 
 /// A copy of the socket that this process inherited as `number`. Programs that it runs get neither.

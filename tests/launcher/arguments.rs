@@ -64,6 +64,17 @@ fn a_program_is_found_in_its_directory_or_ours() {
 }
 
 #[test]
+fn a_script_needs_no_interpreter_line_and_may_have_many_arguments() {
+    assert_eq!(shell("echo 'echo $#' >f; chmod +x f; run -n 1 ./f $(seq 50000)").lines(), ["50000"]);
+}
+
+#[test]
+fn a_job_inside_a_job_has_its_own_ranks() {
+    let job = shell("run -n 1 $TAGRAIL run -n 2 env | grep ^PMI_[RS]");
+    assert_eq!(job.lines(), ["PMI_RANK=0", "PMI_RANK=1", "PMI_SIZE=2", "PMI_SIZE=2"]);
+}
+
+#[test]
 fn host_files_of_each_dialect_give_their_slots() {
     let files = [
         r"localhost:3",

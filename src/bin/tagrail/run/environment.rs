@@ -1,9 +1,9 @@
 //! Works out what a program's ranks start with: their variables and their executable.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
-use std::os::fd::IntoRawFd;
+use std::os::fd::{IntoRawFd, RawFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
@@ -16,6 +16,18 @@ use super::job::{Job, Program};
 pub type Environment = BTreeMap<OsString, OsString>;
 
 const MPICH_LIBRARY: &str = "libmpi.so.12";
+const IDENTITY: [&str; 5] = ["PMI_FD", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"];
+
+/// The variables that tell a rank who it is.
+pub fn identity(socket: RawFd, rank: usize, size: usize) -> Vec<CString> {
+    let values = [socket as usize, rank, size, rank, size];
+    IDENTITY.iter().zip(values).map(|(name, value)| c_string(format!("{name}={value}"))).collect()
+}
+
+/// Text that came from the command line, the environment or the file system, as a child takes it.
+pub fn c_string(text: impl Into<OsString>) -> CString {
+    CString::new(text.into().into_encoded_bytes()).expect("the kernel passes no NUL in these")
+}
 
 /// The variables that all ranks of `program` share. A bad setting is reported here, once for the job.
 pub fn build(job: &Job, program: &Program) -> Parsed<Environment> {
@@ -23,8 +35,8 @@ pub fn build(job: &Job, program: &Program) -> Parsed<Environment> {
     let inherited = std::env::vars_os().filter(|(name, _)| only.is_none_or(|names| names.contains(name)));
     let added = job.variables.set.iter().chain(&program.variables.set).cloned();
     let mut environment: Environment = inherited.chain(added).collect();
-    // These would lead a rank to the launcher that started us.
-    for name in ["PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_SPAWNED"] {
+    // These come from a launcher that started us.
+    for name in IDENTITY.into_iter().chain(["PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_SPAWNED"]) {
         environment.remove(OsStr::new(name));
     }
     Settings::from_variables(&environment).map_err(|error| error.to_string())?;

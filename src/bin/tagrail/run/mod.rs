@@ -5,23 +5,25 @@ mod cause;
 mod environment;
 mod flags;
 mod hosts;
+mod input;
 mod job;
+mod output;
 mod plan;
 mod rank;
 mod server;
-mod streams;
 mod supervisor;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 
 use arguments::Wish;
+use input::Input;
 use job::{Job, Program};
+use output::Output;
 use plan::Plan;
 use rank::{DESCRIPTORS_PER_RANK, Rank};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use server::Server;
-use streams::Output;
 use supervisor::{SIGNALS, Supervisor};
 use tagrail::base::{Error, Result, settings};
 use tagrail_sys::process::Signals;
@@ -97,16 +99,18 @@ fn launch(job: &Job) -> Result<(), Failure> {
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).map_err(io::Error::from)?;
     let signals = Signals::divert(SIGNALS)?;
     let mut output = Output::new(job.tag_output, job.merge_output);
+    let input = Input::new(plan.reader)?;
     let start = |rank| {
-        Rank::start(&plan, rank, &mut output, &signals, limit)
+        Rank::start(&plan, rank, input.of(rank), &mut output, &signals, limit)
             .map_err(|cause| not_started(&plan, rank, &cause))
     };
     let ranks = (0..plan.seats.len()).map(start).collect::<Result<_, _>>()?;
+    input.start_copying()?;
     let server = Server::new(plan.seats.iter().map(|seat| seat.launch));
     Supervisor::new(ranks, server, signals)?.supervise(output, timeout)?.map_or(Ok(()), Err)
 }
 
-fn not_started(plan: &Plan<'_>, rank: usize, cause: &io::Error) -> Failure {
+fn not_started(plan: &Plan, rank: usize, cause: &io::Error) -> Failure {
     let (status, remedy) = match cause.kind() {
         io::ErrorKind::NotFound => {
             (127, "; the interpreter that it names is missing, or its #! line ends in CRLF")
@@ -115,7 +119,7 @@ fn not_started(plan: &Plan<'_>, rank: usize, cause: &io::Error) -> Failure {
         io::ErrorKind::WouldBlock => (1, "; raise the limit on processes with ulimit -u"),
         _ => (126, ""),
     };
-    let executable = plan.launches[plan.seats[rank].launch].executable.display();
+    let executable = plan.launches[plan.seats[rank].launch].executable.to_string_lossy();
     Failure::new(status, format!("cannot start {executable} as rank {rank}: {cause}{remedy}"))
 }
 

@@ -1,21 +1,24 @@
 //! Settles everything about a job that can be known before a process starts.
 
-use std::path::PathBuf;
+use std::cell::LazyCell;
+use std::ffi::{CString, OsStr};
 
 use rustix::thread::CpuSet;
 use tagrail::base::ContextId;
 use tagrail::hardware::{Level, Machine, cpu_list};
 
-use super::environment::{self, Environment};
-use super::flags::count;
+use super::environment::{self, c_string};
+use super::flags::{Parsed, count};
 use super::job::{Job, Program, Reader};
 use super::{Failure, hosts, tell};
 
 /// A program, ready to start.
-pub struct Launch<'a> {
-    pub program: &'a Program,
-    pub executable: PathBuf,
-    pub environment: Environment,
+pub struct Launch {
+    pub executable: CString,
+    pub arguments: Vec<CString>,
+    pub variables: Vec<CString>,
+    pub directory: Option<CString>,
+    threads: Option<u32>,
 }
 
 /// What one rank runs, and where.
@@ -27,24 +30,21 @@ pub struct Seat {
 }
 
 /// A job, ready to start.
-pub struct Plan<'a> {
-    pub launches: Vec<Launch<'a>>,
+pub struct Plan {
+    pub launches: Vec<Launch>,
     pub seats: Vec<Seat>,
     /// The rank that gets standard input.
     pub reader: Option<usize>,
 }
 
-impl<'a> Plan<'a> {
+impl Plan {
     /// Refuses a job of more than `most_ranks`, for which descriptors would run out.
-    pub fn new(job: &'a Job, most_ranks: u64) -> Result<Self, Failure> {
+    pub fn new(job: &Job, most_ranks: u64) -> Result<Self, Failure> {
         hosts::require_one_node(job)?;
         let launches: Vec<_> =
             job.programs.iter().map(|program| prepare(job, program)).collect::<Result<_, _>>()?;
-        let machine = Machine::this(&job.placement).map_err(|error| error.to_string())?;
-        let counts = match &job.programs[..] {
-            [only] => vec![only.ranks.unwrap_or_else(|| default_ranks(job, &machine))],
-            several => several.iter().map(|program| program.ranks.unwrap_or(1)).collect(),
-        };
+        let machine = LazyCell::new(|| Machine::this(&job.placement).map_err(|error| error.to_string()));
+        let counts = count_ranks(job, || Ok(machine.as_ref()?.capacity(&job.placement)))?;
         let size = check_size(job, counts.iter().map(|&ranks| u64::from(ranks)).sum(), most_ranks)?;
         let reader = match job.reader {
             Reader::FirstRank => Some(0),
@@ -53,48 +53,71 @@ impl<'a> Plan<'a> {
             Reader::Nobody => None,
         };
 
-        let threads = launches.iter().filter_map(|launch| environment::threads(&launch.environment)).max();
-        let places =
-            machine.place(&job.placement, size, threads.unwrap_or(1)).map_err(|error| error.to_string())?;
+        let threads = launches.iter().filter_map(|launch| launch.threads).max().unwrap_or(1);
+        let usable = rustix::thread::sched_getaffinity(None).map_or(u32::MAX, |mask| mask.count());
+        let sets = if job.report_bindings || job.placement.binds(size, threads, usable) {
+            bind(job, machine.as_ref().map_err(String::clone)?, size, threads)?
+        } else {
+            vec![None; size as usize]
+        };
         let owners = counts.iter().enumerate().flat_map(|(launch, &ranks)| (0..ranks).map(move |_| launch));
-        let mut seats = Vec::new();
-        for (launch, place) in owners.zip(&places) {
-            if job.report_bindings {
-                tell(format_args!("rank {} runs on CPUs {}", seats.len(), cpu_list(place)));
-            }
-            let fits = place.last_set().is_some_and(|last| usize::from(last) < CpuSet::MAX_CPU);
-            let processors = (fits && place != machine.allowed()).then(|| {
-                let mut set = CpuSet::new();
-                place.iter_set().for_each(|processor| set.set(processor.into()));
-                set
-            });
-            seats.push(Seat { launch, processors });
-        }
+        let seats = owners.zip(sets).map(|(launch, processors)| Seat { launch, processors }).collect();
         Ok(Self { launches, seats, reader })
     }
 }
 
-fn prepare<'a>(job: &Job, program: &'a Program) -> Result<Launch<'a>, Failure> {
-    if let Some(directory) = program.directory.as_ref().filter(|directory| !directory.is_dir()) {
-        return Err(format!("-wdir: {} is not a directory", directory.display()).into());
+fn prepare(job: &Job, program: &Program) -> Result<Launch, Failure> {
+    let mut environment = environment::build(job, program)?;
+    if let Some(directory) = &program.directory {
+        let full = directory.canonicalize().ok().filter(|full| full.is_dir());
+        let full = full.ok_or_else(|| format!("-wdir: {} is not a directory", directory.display()))?;
+        environment.insert("PWD".into(), full.into());
     }
-    let environment = environment::build(job, program)?;
     let executable = environment::find_executable(program, &environment).ok_or_else(|| {
         let name = program.command[0].display();
         Failure::new(127, format!("cannot find the program {name}, on PATH or in the working directory"))
     })?;
-    Ok(Launch { program, executable, environment })
+    Ok(Launch {
+        executable: c_string(executable),
+        arguments: program.command.iter().map(c_string).collect(),
+        threads: environment::threads(&environment),
+        variables: environment
+            .into_iter()
+            .map(|pair| c_string(<[_; 2]>::from(pair).join(OsStr::new("="))))
+            .collect(),
+        directory: program.directory.as_ref().map(c_string),
+    })
 }
 
-fn default_ranks(job: &Job, machine: &Machine) -> u32 {
+/// The number of ranks of each program.
+fn count_ranks(job: &Job, capacity: impl FnOnce() -> Parsed<u32>) -> Parsed<Vec<u32>> {
+    let [program] = &job.programs[..] else {
+        return Ok(job.programs.iter().map(|program| program.ranks.unwrap_or(1)).collect());
+    };
     let has_slots = job.hosts.len() > 1 || job.hosts.iter().any(|host| host.slots.is_some());
     let slots = job.hosts.iter().map(|host| host.slots.unwrap_or(1)).fold(0, u32::saturating_add);
-    let by_parts = job.placement.ranks_per_part.map(|_| machine.capacity(&job.placement));
-    job.ranks_per_node
-        .or(by_parts)
-        .or(has_slots.then_some(slots))
-        .or_else(|| count(&std::env::var("SLURM_NTASKS").ok()?).ok().filter(|_| job.hosts.is_empty()))
-        .unwrap_or_else(|| machine.capacity(&job.placement))
+    let tasks = || count(&std::env::var("SLURM_NTASKS").ok()?).ok().filter(|_| job.hosts.is_empty());
+    let offered =
+        has_slots.then_some(slots).or_else(tasks).filter(|_| job.placement.ranks_per_part.is_none());
+    Ok(vec![program.ranks.or(job.ranks_per_node).or(offered).map_or_else(capacity, Ok)?])
+}
+
+/// The processors of each rank.
+fn bind(job: &Job, machine: &Machine, ranks: u32, threads: u32) -> Parsed<Vec<Option<CpuSet>>> {
+    let places = machine.place(&job.placement, ranks, threads).map_err(|error| error.to_string())?;
+    let mut sets = Vec::new();
+    for (rank, place) in places.iter().enumerate() {
+        if job.report_bindings {
+            tell(format_args!("rank {rank} runs on CPUs {}", cpu_list(place)));
+        }
+        let fits = place.last_set().is_some_and(|last| usize::from(last) < CpuSet::MAX_CPU);
+        sets.push((fits && place != machine.allowed()).then(|| {
+            let mut set = CpuSet::new();
+            place.iter_set().for_each(|processor| set.set(processor.into()));
+            set
+        }));
+    }
+    Ok(sets)
 }
 
 fn check_size(job: &Job, size: u64, most_ranks: u64) -> Result<u32, String> {

@@ -1,18 +1,18 @@
 //! One rank's process and its PMI socket.
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
 use rustix::net::SendFlags;
 use rustix::process::{Pid, Rlimit, Signal};
 use tagrail::boot::wire::Decoder;
-use tagrail_sys::process::{self, Inheritance, Signals, Tether, WithSender};
+use tagrail_sys::process::{Signals, WithSender};
+use tagrail_sys::spawn::{Child, Tether};
 
+use super::environment;
+use super::output::Output;
 use super::plan::Plan;
-use super::streams::{self, Output};
 
 /// The socket, two pipes of output, the tether and `speaker`.
 pub const DESCRIPTORS_PER_RANK: u64 = 5;
@@ -29,9 +29,11 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// Starts `rank` with `input` as its standard input, or with ours.
     pub fn start(
-        plan: &Plan<'_>,
+        plan: &Plan,
         rank: usize,
+        input: Option<BorrowedFd<'_>>,
         output: &mut Output,
         signals: &Signals,
         descriptor_limit: Rlimit,
@@ -41,26 +43,21 @@ impl Rank {
         let (ours, theirs) = UnixStream::pair()?;
         rustix::net::sockopt::set_socket_passcred(&ours, true)?;
         let (stdout, stderr) = output.add(rank)?;
-        let stdin = if plan.reader == Some(rank) { streams::input()? } else { Stdio::null() };
-
-        let size = plan.seats.len();
-        let identity = [
-            ("PMI_FD", theirs.as_raw_fd() as usize),
-            ("PMI_RANK", rank),
-            ("PMI_SIZE", size),
-            ("MPI_LOCALRANKID", rank),
-            ("MPI_LOCALNRANKS", size),
-        ];
-        let mut command = Command::new(&launch.executable);
-        command.arg0(&launch.program.command[0]).args(&launch.program.command[1..]);
-        command.env_clear().envs(&launch.environment).envs(identity.map(|(name, n)| (name, n.to_string())));
-        command.stdin(stdin).stdout(stdout).stderr(stderr);
-        if let Some(directory) = &launch.program.directory {
-            command.current_dir(directory).env("PWD", directory.canonicalize()?);
-        }
-        let inheritance =
-            Inheritance { socket: theirs.into(), processors: seat.processors, descriptor_limit, signals };
-        let (leader, tether) = process::spawn(command, inheritance)?;
+        let identity = environment::identity(theirs.as_raw_fd(), rank, plan.seats.len());
+        let child = Child {
+            executable: &launch.executable,
+            arguments: &launch.arguments,
+            variables: [&launch.variables, &identity],
+            directory: launch.directory.as_deref(),
+            input,
+            output: stdout.as_fd(),
+            errors: stderr.as_fd(),
+            socket: theirs.as_fd(),
+            processors: seat.processors.as_ref(),
+            descriptor_limit,
+            signals,
+        };
+        let (leader, tether) = child.spawn()?;
         Ok(Self {
             leader: Some(leader),
             socket: Some(ours),

@@ -10,11 +10,11 @@ use tagrail_sys::process::Signals;
 
 use super::Failure;
 use super::cause::{Cause, Deed};
+use super::output::Output;
 use super::rank::Rank;
 use super::server::{Ending, Server, Stage};
-use super::streams::Output;
 
-/// The signals that [`Supervisor`] acts on. TTIN is only to be blocked, for [`super::streams::input`].
+/// The signals that [`Supervisor`] acts on. TTIN is only to be blocked, for [`super::input`].
 pub const SIGNALS: &[Signal] = &[
     Signal::CHILD,
     Signal::INT,

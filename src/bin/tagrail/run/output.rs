@@ -1,10 +1,9 @@
-//! Carries the ranks' output to ours in whole lines, and a terminal's input to one rank.
+//! Carries the ranks' output to ours in whole lines.
 //!
-//! Both run on threads of their own, so that a reader who stalls delays neither PMI nor the end of a job.
+//! It runs on a thread of its own, so that a reader who stalls delays neither PMI nor the end of a job.
 
-use std::io::{self, IsTerminal, PipeReader, PipeWriter, Write};
+use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -183,21 +182,4 @@ fn write_all(descriptor: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<(), Errno> 
         }
     }
     Ok(())
-}
-
-/// Standard input for the rank that reads it. A file or pipe is simply shared. A terminal is copied, since
-/// only its foreground process group may read it.
-pub fn input() -> io::Result<Stdio> {
-    if !io::stdin().is_terminal() {
-        return Ok(Stdio::inherit());
-    }
-    let (reader, mut writer) = io::pipe()?;
-    std::thread::Builder::new().spawn(move || {
-        // With SIGTTIN blocked, reading fails so for as long as we are in the background.
-        let is_background = |cause: io::Error| Errno::from_io_error(&cause) == Some(Errno::IO);
-        while io::copy(&mut io::stdin(), &mut writer).is_err_and(is_background) {
-            std::thread::sleep(PROMPT_DELAY);
-        }
-    })?;
-    Ok(reader.into())
 }
