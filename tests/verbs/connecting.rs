@@ -1,0 +1,175 @@
+//! Choosing ports and addresses, the handshake, and what happens when no connection can be had.
+
+use std::time::Duration;
+
+use tagrail::base::settings::DeviceChoice;
+use tagrail::base::{ErrorKind, LaneId, Peer};
+use tagrail::link::verbs::Verbs;
+use tagrail::link::{Link, PACKET_BYTES};
+
+use crate::cluster::{Bare, Cluster, Heard, Plan, assert_mentions, pattern};
+use crate::double::Model;
+
+fn two_nodes(first: Vec<Model>, second: Vec<Model>) -> Plan {
+    Plan { nodes: vec![first, second], ..Plan::new(2, 1) }
+}
+
+fn talk(cluster: &mut Cluster<Bare>) {
+    cluster.deliver(0, 1, &pattern(1, PACKET_BYTES));
+    cluster.deliver(1, 0, b"back");
+}
+
+fn devices_used(cluster: &mut Cluster<Bare>, rank: usize) -> Vec<String> {
+    cluster.user(rank).link.counters().map(|(name, _)| name.into()).collect()
+}
+
+#[test]
+fn a_rank_that_was_called_answers_without_the_callers_card() {
+    let mut cluster = Plan::new(2, 1).start::<Bare>();
+    cluster.deliver(0, 1, b"there");
+    assert!(cluster.user(1).link.send(Peer(0), b"back").unwrap());
+    cluster.run(|cluster| cluster.user(0).heard.packets == [(Peer(1), b"back".to_vec())]);
+}
+
+#[test]
+fn a_lane_that_is_not_used_holds_nothing() {
+    let mut cluster = Plan::new(2, 1).start::<Bare>();
+    let before = cluster.fabric.state().pinned_bytes(0);
+    let mut lane = Verbs::new(cluster.ranks[0].adapter.clone(), LaneId::new(1));
+    lane.add_peer(Peer(1), &cluster.cards[1]).unwrap();
+    lane.arm().unwrap();
+    assert!(!lane.poll(&mut Heard::default()).unwrap());
+    assert_eq!(lane.tick(Duration::ZERO, &mut Heard::default()).unwrap(), None);
+    assert_eq!(cluster.fabric.state().pinned_bytes(0), before);
+    talk(&mut cluster);
+    assert!(lane.report().is_empty() && !lane.poll(&mut Heard::default()).unwrap());
+}
+
+#[test]
+fn calls_that_cross_make_one_connection_however_many_datagrams_are_lost() {
+    for seed in 0..100 {
+        let mut cluster = Plan::new(2, seed).start::<Bare>();
+        cluster.fabric.state().faults.datagrams = (seed % 5) as f64 / 8.0;
+        cluster.send(0, 1, b"up");
+        cluster.send(1, 0, b"down");
+        cluster.run(|cluster| (0..2).all(|rank| cluster.user(rank).heard.packets.len() == 1));
+        cluster.run_for(Duration::from_millis(400));
+        assert_eq!(cluster.total(|counters| counters.opened), 2);
+        assert_eq!(cluster.fabric.state().reliable_pairs(), 2);
+    }
+}
+
+#[test]
+fn ends_with_other_addresses_and_mtus_connect_with_no_setting() {
+    let mut narrow = Model::roce(&[[10, 9, 9, 9], [172, 17, 0, 1], [192, 0, 2, 2]]);
+    narrow.port.mtu_bytes = 1024;
+    let mut cluster = two_nodes(vec![Model::roce(&[[192, 0, 2, 1]])], vec![narrow]).start();
+    talk(&mut cluster);
+    assert!(cluster.now() < Duration::from_millis(50), "the first way tried was not the right one");
+}
+
+#[test]
+fn an_address_that_both_nodes_have_does_not_mislead_them() {
+    let node = |host| vec![Model::roce(&[[172, 17, 0, 1], [192, 0, 2, host]])];
+    talk(&mut two_nodes(node(1), node(2)).start());
+}
+
+#[test]
+fn a_connection_uses_the_ports_that_reach_each_other() {
+    let on = |network, lid| Model { network, ..Model::infiniband(lid) };
+    let mut cluster = two_nodes(vec![on(1, 1), on(2, 2)], vec![on(3, 3), on(4, 4), on(2, 5)]).start();
+    talk(&mut cluster);
+    assert_eq!([0, 1].map(|rank| devices_used(&mut cluster, rank)), [["double1"], ["double2"]]);
+}
+
+#[test]
+fn the_devices_setting_chooses_a_device() {
+    let mut plan = two_nodes([1, 2].map(Model::infiniband).into(), [3, 4].map(Model::infiniband).into());
+    plan.settings.devices = vec![DeviceChoice { name: "Double1".into(), port: Some(1) }];
+    let mut cluster = plan.start();
+    talk(&mut cluster);
+    assert_eq!(devices_used(&mut cluster, 0), ["double1"]);
+}
+
+#[test]
+fn a_device_or_port_that_cannot_be_used_is_named() {
+    let refusal = |name: &str, port, state| {
+        let mut plan = Plan::new(1, 1);
+        plan.nodes[0][0].port.state = state;
+        plan.settings.devices = vec![DeviceChoice { name: name.into(), port }];
+        plan.try_start::<Bare>().err().unwrap()
+    };
+    assert_mentions(&refusal("mlx5_7", None, "active"), &["TAGRAIL_DEVICES", "mlx5_7", "only double0"]);
+    assert_mentions(&refusal("double0", Some(2), "active"), &["port 2 of double0"]);
+    assert_mentions(&refusal("double0", None, "down"), &["double0:1", "down", "subnet manager"]);
+}
+
+#[test]
+fn infiniband_does_not_reach_roce() {
+    let mut cluster = two_nodes(vec![Model::infiniband(1)], vec![Model::roce(&[[192, 0, 2, 2]])]).start();
+    assert_mentions(&cluster.try_send(0, 1, b"").unwrap_err(), &["rank 1", "link layer"]);
+}
+
+fn impatient() -> Cluster<Bare> {
+    let mut plan = Plan::new(2, 1);
+    plan.settings.peer_timeout = Duration::from_secs(8);
+    plan.start()
+}
+
+#[test]
+fn a_caller_without_the_key_gets_no_queue_pair_and_fails_at_the_timeout() {
+    let mut cluster = impatient();
+    cluster.cards[1].key.0[15] ^= 1;
+    cluster.send(0, 1, b"let me in");
+    let error = cluster.run_to_failure();
+    assert_eq!(error.kind(), ErrorKind::Unreachable);
+    assert_mentions(&error, &["rank 1", "double0", "8s", "TAGRAIL_PEER_TIMEOUT"]);
+    assert!((8..10).contains(&cluster.now().as_secs()));
+    assert_eq!(cluster.fabric.state().reliable_pairs(), 1);
+}
+
+#[test]
+fn a_path_that_carries_only_handshakes_fails_at_the_timeout_too() {
+    let mut cluster = impatient();
+    cluster.fabric.state().faults.longest_packet = Some(1000);
+    cluster.send(0, 1, &[0; 2000]);
+    let outcome = cluster.try_run(|cluster| {
+        if cluster.user(0).heard.broken.pop().is_some() {
+            cluster.send(0, 1, &[0; 2000]);
+        }
+        false
+    });
+    assert_mentions(&outcome.unwrap_err(), &["rank 1", "not acknowledged"]);
+    assert!((8..12).contains(&cluster.now().as_secs()));
+}
+
+#[test]
+fn a_removed_peer_holds_nothing_and_can_come_back() {
+    for seed in 0..20 {
+        let mut cluster = Plan::new(2, seed).start::<Bare>();
+        for round in 0..5 {
+            talk(&mut cluster);
+            // In odd rounds the other end never hears of the removal.
+            cluster.fabric.state().faults.is_black = round % 2 == 1;
+            cluster.user(0).link.remove_peer(Peer(1));
+            cluster.run_for(Duration::from_millis(50));
+            assert_eq!(cluster.fabric.state().reliable_pairs(), round % 2);
+            cluster.fabric.state().faults.is_black = false;
+        }
+    }
+}
+
+#[test]
+fn pools_and_queues_shrink_to_fit_the_memlock_limit() {
+    for kibibytes in [64, 100, 256, 1024] {
+        talk(&mut Plan { pin_limit: Some(kibibytes << 10), ..Plan::new(2, 1) }.start());
+    }
+}
+
+#[test]
+fn a_memlock_limit_that_nothing_fits_is_one_error_with_the_limit_and_the_need() {
+    let mut cluster = Plan { pin_limit: Some(32 << 10), ..Plan::new(2, 1) }.start();
+    let error = cluster.try_send(0, 1, b"").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NoMemory);
+    assert_mentions(&error, &["28 KiB", "limit is 32 KiB", "double0", "ulimit -l"]);
+}

@@ -1,0 +1,10 @@
+//! The verbs link on a strict double: alone, and under the real protocols. `scripts/softroce-test` runs
+//! it on real SoftRoCE.
+#![allow(unsafe_code)]
+
+mod cluster;
+mod connecting;
+mod double;
+mod messages;
+mod packets;
+mod reads;
