@@ -6,11 +6,18 @@ use std::ptr::{self, NonNull};
 
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 
 /// Makes a sparse file with no name in any file system, which ends with its last user.
 ///
 /// It can grow but never shrink, so a mapping inside it cannot raise `SIGBUS`.
 pub fn memory_file(name: &str, bytes: u64) -> io::Result<OwnedFd> {
+    // Past this limit the kernel would kill the process with SIGXFSZ.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes) {
+        let why =
+            format!("it counts as a file of {} KiB; raise the limit with ulimit -f", bytes.div_ceil(1024));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+    }
     let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     fs::ftruncate(&file, bytes)?;
     fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;

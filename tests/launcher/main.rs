@@ -3,6 +3,7 @@
 mod arguments;
 mod client;
 mod endings;
+mod info;
 mod placement;
 mod pmi;
 mod rig;

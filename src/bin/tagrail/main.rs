@@ -1,6 +1,7 @@
 //! The `tagrail` command, which is `tagrail run` when it is called `mpiexec` or `mpirun`.
 #![forbid(unsafe_code)]
 
+mod info;
 mod run;
 
 use std::ffi::OsString;
@@ -20,6 +21,8 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<OsString>,
     },
+    /// Show devices, limits and settings, and what would stop a job
+    Info,
 }
 
 fn main() -> ExitCode {
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
     };
     let outcome: tagrail::base::Result<u8> = match command {
         Command::Run { words } => Ok(run::main(&words)),
+        Command::Info => info::main(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         eprintln!("tagrail: {error}");
