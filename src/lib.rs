@@ -1,4 +1,24 @@
-//! Tagged messages between the processes of an HPC job.
+//! Tagged messages between the processes of an HPC job, over RDMA verbs between nodes and through shared
+//! memory inside one.
+//!
+//! ```
+//! fn main() -> tagrail::Result<()> {
+//!     tagrail::run(|world| {
+//!         if world.rank() > 0 {
+//!             return world.to(0).tag(7).send(b"hello");
+//!         }
+//!         for _ in 1..world.size() {
+//!             let (text, status) = world.from_any().tag(7).receive_vec::<u8>()?;
+//!             println!("{} from rank {}", text.escape_ascii(), status.source);
+//!         }
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! Start it with `tagrail run -n 4 PROGRAM`. [`run`] gives each rank the [`World`], a [`Communicator`] whose
+//! [`to`](Communicator::to) and [`from`](Communicator::from) lead to every way to send and to receive.
+//! A search for an MPI name, such as `MPI_Isend`, finds its counterpart.
 
 #[doc(hidden)]
 pub mod base;
@@ -29,3 +49,7 @@ pub mod comm;
 pub mod engine;
 
 mod api;
+
+pub use api::*;
+pub use base::{Error, ErrorKind, Result};
+pub use memory::SharedMemory;

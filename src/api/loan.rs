@@ -1,0 +1,296 @@
+//! Lends the program's memory to the engine. Soundness rests on this file alone, and on one rule: memory goes
+//! back to the program only once the engine has waited for its operation or abandoned it.
+#![allow(unsafe_code)]
+
+use std::alloc::Allocator;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{AnyBitPattern, NoUninit, Pod};
+use slab::Slab;
+
+use super::Mode;
+use crate::base::{Error, Result};
+use crate::comm::Comm;
+use crate::datatype::{Reduction, Source, Target};
+use crate::engine::{Engine, Message, Request};
+use crate::tagged::{self, Envelope, Pattern, Status};
+
+/// # Safety
+/// `data` must stay as it is until the operation that gets the result has ended.
+#[inline(always)]
+unsafe fn source<T: NoUninit>(data: &[T]) -> Source {
+    // SAFETY: the caller's promise, and every byte of a `T` may be read.
+    unsafe { Source::contiguous(data.as_ptr().cast(), size_of_val(data)) }
+}
+
+/// # Safety
+/// Nothing may use `room` until the operation that gets the result has ended.
+#[inline(always)]
+unsafe fn target<T: AnyBitPattern>(room: &mut [T]) -> Target {
+    // SAFETY: the caller's promise, and any bytes make a `T`.
+    unsafe { Target::contiguous(room.as_mut_ptr().cast(), size_of_val(room)) }
+}
+
+/// The engine's mode, unless the send is buffered.
+#[inline(always)]
+fn protocol(mode: Mode) -> Option<tagged::Mode> {
+    match mode {
+        Mode::Standard | Mode::Ready => Some(tagged::Mode::Standard),
+        Mode::Synchronous => Some(tagged::Mode::Synchronous),
+        Mode::Buffered => None,
+    }
+}
+
+fn send_copy(engine: &Engine, to: Envelope, data: Source) -> Result<()> {
+    engine.send_copy(to, data)?.map_or(Ok(()), |copy| engine.release(copy))
+}
+
+#[inline]
+pub(super) fn send<T: NoUninit>(engine: &Engine, to: Envelope, data: &[T], mode: Mode) -> Result<()> {
+    // SAFETY: the send ends in this call.
+    let data = unsafe { source(data) };
+    match protocol(mode) {
+        Some(mode) => engine.send(to, data, mode),
+        None => send_copy(engine, to, data),
+    }
+}
+
+#[inline]
+pub(super) fn receive<T: AnyBitPattern>(engine: &Engine, from: Pattern, into: &mut [T]) -> Result<Status> {
+    // SAFETY: the receive ends in this call.
+    engine.receive(from, unsafe { target(into) })
+}
+
+/// A collective, with its root and its reduction.
+pub(super) enum Collective {
+    Broadcast(u32),
+    Reduce(u32, Reduction),
+    Allreduce(Reduction),
+    Gather(u32),
+    Allgather,
+}
+
+impl Collective {
+    /// Without `data`, this rank's share is in `into`.
+    pub fn run<T: Pod>(self, engine: &Engine, comm: &Comm, data: Option<&[T]>, into: &mut [T]) -> Result<()> {
+        // SAFETY: the collective ends in this call.
+        let (data, into) = unsafe { (data.map(|data| source(data)), target(into)) };
+        let request = match self {
+            Self::Broadcast(root) => engine.broadcast(comm, root, into),
+            Self::Reduce(root, reduction) => engine.reduce(comm, root, data, into, reduction),
+            Self::Allreduce(reduction) => engine.allreduce(comm, data, into, reduction),
+            Self::Gather(root) => engine.gather(comm, root, data, into),
+            Self::Allgather => engine.allgather(comm, data, into),
+        };
+        engine.wait(request?).map(drop)
+    }
+}
+
+/// What a receive takes.
+pub(super) enum Wanted {
+    Matching(Pattern),
+    Claimed(Message),
+}
+
+/// A buffer and the operation that uses it.
+pub(super) struct Loan<'a, B> {
+    engine: &'a Engine,
+    /// `None` if the operation ended as it started.
+    request: Option<Request>,
+    /// Always there. The wrapper keeps a move from asserting that nothing else uses the memory.
+    buffer: MaybeUninit<B>,
+    /// For a slice, the scope's entry for the request.
+    entry: Option<(&'a Ledger, usize)>,
+}
+
+// SAFETY: a vector's loan has no entry, and the engine serves any thread.
+unsafe impl<T: Send, A: Allocator + Send> Send for Loan<'_, Vec<T, A>> {}
+// SAFETY: a shared loan gives no way to its buffer or its entry.
+unsafe impl<B> Sync for Loan<'_, B> {}
+
+impl<'a, T, A: Allocator + 'static> Loan<'a, Vec<T, A>> {
+    #[inline]
+    pub fn send(engine: &'a Engine, to: Envelope, data: Vec<T, A>, mode: Mode) -> Result<Self>
+    where
+        T: NoUninit,
+    {
+        // SAFETY: the items do not move with the vector, and are freed only by the loan's end or drop. If it
+        // is forgotten, so is an allocator that borrows nothing.
+        unsafe { Self::new(engine, data).sending(to, mode) }
+    }
+
+    #[inline]
+    pub fn receive(engine: &'a Engine, wanted: Wanted, into: Vec<T, A>) -> Result<Self>
+    where
+        T: AnyBitPattern,
+    {
+        // SAFETY: as above.
+        unsafe { Self::new(engine, into).receiving(wanted) }
+    }
+}
+
+impl<'a, B> Loan<'a, B> {
+    #[inline(always)]
+    fn new(engine: &'a Engine, buffer: B) -> Self {
+        Self { engine, request: None, buffer: MaybeUninit::new(buffer), entry: None }
+    }
+
+    /// # Safety
+    /// The buffer's items must stay as they are until the request ends, even if the loan is forgotten.
+    #[inline(always)]
+    unsafe fn sending<T: NoUninit>(mut self, to: Envelope, mode: Mode) -> Result<Self>
+    where
+        B: Deref<Target = [T]>,
+    {
+        // SAFETY: the caller's promise, and the buffer is there.
+        let data = unsafe { source(self.buffer.assume_init_ref()) };
+        match protocol(mode) {
+            Some(mode) => self.request = self.engine.start_send(to, data, mode)?,
+            None => send_copy(self.engine, to, data)?,
+        }
+        Ok(self)
+    }
+
+    /// # Safety
+    /// Nothing may use the buffer's items until the request ends, even if the loan is forgotten.
+    #[inline(always)]
+    unsafe fn receiving<T: AnyBitPattern>(mut self, wanted: Wanted) -> Result<Self>
+    where
+        B: DerefMut<Target = [T]>,
+    {
+        // SAFETY: the caller's promise, and the buffer is there.
+        let into = unsafe { target(self.buffer.assume_init_mut()) };
+        self.request = Some(match wanted {
+            Wanted::Matching(pattern) => self.engine.post_receive(pattern, into)?,
+            Wanted::Claimed(message) => self.engine.receive_claimed(message, into)?,
+        });
+        Ok(self)
+    }
+
+    /// Whether `end` would return at once.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.request.is_none_or(|request| !matches!(self.engine.peek(request), Ok(None)))
+    }
+
+    pub fn cancel(&self) -> Result<()> {
+        self.request.map_or(Ok(()), |request| self.engine.cancel(request))
+    }
+
+    /// Waits, and gives the buffer back.
+    #[inline(always)]
+    pub fn end(self) -> (B, Result<Status>) {
+        let loan = ManuallyDrop::new(self);
+        let outcome = loan.request.map_or(Ok(Status::EMPTY), |request| loan.engine.wait(request));
+        if let Some((ledger, key)) = loan.entry {
+            ledger.borrow_mut().remove(key);
+        }
+        // SAFETY: the buffer is there, the operation has ended, and the loan is not dropped.
+        (unsafe { loan.buffer.assume_init_read() }, outcome.and_then(Status::check))
+    }
+}
+
+impl<B> Drop for Loan<'_, B> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let (Some(request), None) = (self.request, self.entry) {
+            self.engine.abandon(request);
+        }
+        // SAFETY: the buffer is there. A vector's operation was just abandoned, and a slice frees nothing.
+        unsafe { self.buffer.assume_init_drop() }
+    }
+}
+
+/// The requests that a scope still answers for.
+type Ledger = RefCell<Slab<Request>>;
+
+thread_local! {
+    /// The empty ledgers of this thread's earlier scopes, so that a later one need not allocate.
+    static SPARE_LEDGERS: RefCell<Vec<Slab<Request>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The stretch of a program in which requests may borrow slices; see
+/// [`Communicator::scope`](super::Communicator::scope).
+pub struct Scope<'s, 'env: 's> {
+    engine: &'s Engine,
+    ledger: Ledger,
+    /// As in `std::thread::Scope`: neither lifetime can shrink, so a slice must outlive the whole scope.
+    lifetimes: PhantomData<(&'s mut &'s (), &'env mut &'env ())>,
+}
+
+impl<'s, 'env> Scope<'s, 'env> {
+    #[inline]
+    pub(super) fn run<T, E: From<Error>>(
+        engine: &'env Engine,
+        body: impl for<'any> FnOnce(&'any Scope<'any, 'env>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let scope = Scope { engine, ledger: Ledger::default(), lifetimes: PhantomData };
+        let _exit = Exit(engine, &scope.ledger);
+        let value = body(&scope)?;
+        let mut ledger = scope.ledger.borrow_mut();
+        let mut key = 0;
+        while !ledger.is_empty() {
+            if let Some(&request) = ledger.get(key) {
+                let outcome = engine.wait(request);
+                ledger.remove(key);
+                outcome?.check()?;
+            }
+            key += 1;
+        }
+        Ok(value)
+    }
+
+    #[inline]
+    pub(super) fn send<T: NoUninit>(
+        &'s self,
+        to: Envelope,
+        data: &'s [T],
+        mode: Mode,
+    ) -> Result<Loan<'s, &'s [T]>> {
+        // SAFETY: `data` is borrowed until the scope's exit, which ends every request in the ledger.
+        unsafe { Loan::new(self.engine, data).sending(to, mode) }.map(|loan| self.enter(loan))
+    }
+
+    #[inline]
+    pub(super) fn receive<T: AnyBitPattern>(
+        &'s self,
+        wanted: Wanted,
+        into: &'s mut [T],
+    ) -> Result<Loan<'s, &'s mut [T]>> {
+        // SAFETY: as above.
+        unsafe { Loan::new(self.engine, into).receiving(wanted) }.map(|loan| self.enter(loan))
+    }
+
+    #[inline(always)]
+    fn enter<B>(&'s self, mut loan: Loan<'s, B>) -> Loan<'s, B> {
+        if let Some(request) = loan.request {
+            let mut ledger = self.ledger.borrow_mut();
+            if ledger.capacity() == 0 {
+                *ledger = SPARE_LEDGERS
+                    .try_with(|spare| spare.borrow_mut().pop())
+                    .ok()
+                    .flatten()
+                    .unwrap_or_default();
+            }
+            loan.entry = Some((&self.ledger, ledger.insert(request)));
+        }
+        loan
+    }
+}
+
+/// Abandons what is left of a scope, however that is left.
+struct Exit<'a>(&'a Engine, &'a Ledger);
+
+impl Drop for Exit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let mut ledger = self.1.take();
+        if ledger.capacity() > 0 {
+            ledger.drain().for_each(|request| self.0.abandon(request));
+            _ = SPARE_LEDGERS.try_with(|spare| spare.borrow_mut().push(ledger));
+        }
+    }
+}
