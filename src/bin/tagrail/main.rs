@@ -1,6 +1,7 @@
 //! The `tagrail` command, which is `tagrail run` when it is called `mpiexec` or `mpirun`.
 #![forbid(unsafe_code)]
 
+mod bench;
 mod info;
 mod run;
 
@@ -23,6 +24,8 @@ enum Command {
     },
     /// Show devices, limits and settings, and what would stop a job
     Info,
+    /// Measure latency, bandwidth and message rate between pairs of ranks
+    Bench(bench::Options),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
     let outcome: tagrail::base::Result<u8> = match command {
         Command::Run { words } => Ok(run::main(&words)),
         Command::Info => info::main(),
+        Command::Bench(options) => bench::main(&options),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         eprintln!("tagrail: {error}");
