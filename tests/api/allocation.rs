@@ -1,0 +1,74 @@
+//! The fast path allocates nothing.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use tagrail::Result;
+
+use crate::common::ranks;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static COUNTING: Counting = Counting;
+
+// SAFETY: the system's allocator does all the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
+
+#[track_caller]
+fn assert_steady(mut round: impl FnMut() -> Result<()>) -> Result<()> {
+    let mut count = || {
+        let before = ALLOCATIONS.get();
+        (0..1000).try_for_each(|_| round()).map(|()| ALLOCATIONS.get() - before)
+    };
+    // Tables grow to the deepest queue so far, which timing decides; a cost per message shows in every batch.
+    let counts = [count()?, count()?, count()?, count()?, count()?];
+    assert!(counts.contains(&0), "allocations in each 1000 rounds: {counts:?}");
+    Ok(())
+}
+
+#[test]
+fn small_sends_and_receives_allocate_nothing() {
+    ranks(2, |world| {
+        let before = ALLOCATIONS.get();
+        let (data, mut rooms) = (vec![1u8; 64], [[0u8; 64]; 16]);
+        assert_eq!(ALLOCATIONS.get(), before + 1);
+        let (to, from) = (world.to(1 - world.rank()), world.from(1 - world.rank()));
+        for data in [&data[..8], &data] {
+            assert_steady(|| match world.rank() {
+                0 => to.send(data).and_then(|()| from.receive(&mut rooms[0]).map(drop)),
+                _ => from.receive(&mut rooms[0]).and_then(|_| to.send(data)),
+            })?;
+            assert_steady(|| to.exchange(data, from, &mut rooms[0]).map(drop))?;
+            // The message is unexpected.
+            assert_steady(|| {
+                to.send(data).and(from.probe()).and_then(|_| from.receive(&mut rooms[0]).map(drop))
+            })?;
+            assert_steady(|| {
+                world.scope(|scope| {
+                    rooms.iter_mut().try_for_each(|room| from.start(scope, room).map(drop))?;
+                    (0..16).try_for_each(|_| to.start(scope, data).map(drop))
+                })
+            })?;
+            let (mut send, mut receive) = (to.persistent(data.to_vec())?, from.persistent(data.to_vec())?);
+            assert_steady(|| {
+                receive.start().and(send.start()).and(send.wait()).and(receive.wait()).map(drop)
+            })?;
+        }
+        Ok(())
+    });
+}
