@@ -8,7 +8,7 @@ pub fn main() -> tagrail::Result<()> {
         let (rank, size) = (world.rank(), world.size());
         let (left, right) = (world.from((rank + size - 1) % size), world.to((rank + 1) % size));
         if rank == 0 {
-            let mut token = [0];
+            let mut token = [0usize];
             right.exchange(&[rank], left, &mut token)?;
             println!("the numbers of {size} ranks add up to {}", token[0]);
         } else {

@@ -119,7 +119,7 @@ impl<'c> Destination<'c> {
     /// # tagrail::run(|world| {
     /// let (rank, size) = (world.rank(), world.size());
     /// let (left, right) = ((rank + size - 1) % size, (rank + 1) % size);
-    /// let mut neighbour = [0];
+    /// let mut neighbour = [0usize];
     /// world.to(right).exchange(&[rank], world.from(left), &mut neighbour)?;
     /// assert_eq!(neighbour, [left]);
     /// # tagrail::Result::Ok(()) }).unwrap();

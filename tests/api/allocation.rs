@@ -45,10 +45,18 @@ fn assert_steady(mut round: impl FnMut() -> Result<()>) -> Result<()> {
 fn small_sends_and_receives_allocate_nothing() {
     ranks(2, |world| {
         let before = ALLOCATIONS.get();
-        let (data, mut rooms) = (vec![1u8; 64], [[0u8; 64]; 16]);
+        let (data, mut rooms) = (vec![1u8; 1000], [[0u8; 1000]; 16]);
         assert_eq!(ALLOCATIONS.get(), before + 1);
         let (to, from) = (world.to(1 - world.rank()), world.from(1 - world.rank()));
-        for data in [&data[..8], &data] {
+        assert_steady(|| {
+            world.scope(|scope| {
+                from.start(scope, &mut rooms[0])?;
+                to.tag(1).exchange::<u8, u8>(&[], from.tag(1), &mut [])?;
+                to.send(&data)
+            })
+        })?;
+        // Only this much is kept without allocating when it comes before its receive.
+        for data in [&data[..8], &data[..32]] {
             assert_steady(|| match world.rank() {
                 0 => to.send(data).and_then(|()| from.receive(&mut rooms[0]).map(drop)),
                 _ => from.receive(&mut rooms[0]).and_then(|_| to.send(data)),
