@@ -1,0 +1,135 @@
+//! Starting and ending, what a program may ask of its surroundings, the clock, and shared memory.
+
+use std::alloc::Layout;
+use std::time::Duration;
+
+use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+
+use super::*;
+use crate::objects::info::Info;
+
+type Argc<'a> = Option<&'a Cell<c_int>>;
+type Argv<'a> = Option<&'a Cell<*mut *mut u8>>;
+
+pub fn init(_: Argc, _: Argv) -> Result {
+    library::initialize(MPI_THREAD_SINGLE)
+}
+
+/// The engine is thread-safe at no cost, so each level is granted as asked.
+pub fn init_thread(_: Argc, _: Argv, required: c_int, provided: &Cell<c_int>) -> Result {
+    let levels = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE];
+    ensure!(levels.contains(&required), MPI_ERR_ARG, "{required} is none of the MPI_THREAD_ levels");
+    library::initialize(required)?;
+    provided.set(required);
+    Ok(())
+}
+
+pub fn finalize() -> Result {
+    library::finalize()
+}
+
+pub fn abort(_: CommHandle, code: c_int) -> Result {
+    library::abort(code, &format!("MPI_Abort: the program ends the job with code {code}"))
+}
+
+pub fn initialized(flag: &Flag) -> Result {
+    flag.set(library::is_initialized().into());
+    Ok(())
+}
+
+pub fn finalized(flag: &Flag) -> Result {
+    flag.set(library::is_finalized().into());
+    Ok(())
+}
+
+pub fn query_thread(provided: &Cell<c_int>) -> Result {
+    provided.set(library::threads()?.level);
+    Ok(())
+}
+
+pub fn is_thread_main(flag: &Flag) -> Result {
+    flag.set((library::threads()?.main == std::thread::current().id()).into());
+    Ok(())
+}
+
+pub fn get_version(version: &Cell<c_int>, subversion: &Cell<c_int>) -> Result {
+    version.set(MPI_VERSION);
+    subversion.set(MPI_SUBVERSION);
+    Ok(())
+}
+
+pub fn get_library_version(version: Array<u8>, length: &Cell<c_int>) -> Result {
+    let abi = if cfg!(mpich) { "MPICH" } else { "standard" };
+    let text = format!("Tagrail {} ({abi} ABI)", env!("CARGO_PKG_VERSION"));
+    length.set(version.write(text.as_bytes(), MPI_MAX_LIBRARY_VERSION_STRING)?);
+    Ok(())
+}
+
+pub fn abi_get_version(major: &Cell<c_int>, minor: &Cell<c_int>) -> Result {
+    major.set(ABI_VERSION.0);
+    minor.set(ABI_VERSION.1);
+    Ok(())
+}
+
+pub fn abi_get_info(new: &Cell<InfoHandle>) -> Result {
+    let mut info = Info::default();
+    for key in ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"] {
+        info.set(key.as_bytes(), b"8");
+    }
+    new.set(if cfg!(mpich) { MPI_INFO_NULL } else { info.register()? });
+    Ok(())
+}
+
+pub fn get_processor_name(name: Array<u8>, length: &Cell<c_int>) -> Result {
+    length.set(name.write(&library::host_name(), MPI_MAX_PROCESSOR_NAME)?);
+    Ok(())
+}
+
+/// It is there for tools to replace.
+pub fn pcontrol(_level: c_int) -> Result {
+    Ok(())
+}
+
+/// Buffers in a GPU's memory are not supported.
+pub fn no_gpu() -> c_int {
+    0
+}
+
+#[cfg(mpich)]
+pub fn gpu_query_support(_kind: c_int, supported: &Flag) -> Result {
+    supported.set(no_gpu());
+    Ok(())
+}
+
+fn seconds(time: Timespec) -> f64 {
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32).as_secs_f64()
+}
+
+pub fn wtime() -> f64 {
+    seconds(clock_gettime(ClockId::Monotonic))
+}
+
+pub fn wtick() -> f64 {
+    seconds(clock_getres(ClockId::Monotonic))
+}
+
+pub fn alloc_mem(size: i64, info: InfoHandle, base: &Cell<usize>) -> Result {
+    const CACHE_LINE: usize = 64;
+    let (heap, size) = (engine()?.heap(), argument::size(size, "size")?);
+    let hint = (info != MPI_INFO_NULL).then(|| info.get()).transpose()?.and_then(|info| {
+        str::from_utf8(info.get(b"mpi_minimum_memory_alignment")?).ok()?.trim().parse::<usize>().ok()
+    });
+    let alignment = hint.filter(|hint| hint.is_power_of_two()).unwrap_or(0).max(CACHE_LINE);
+    let layout = Layout::from_size_align(size, alignment);
+    let layout = layout.map_err(|_| failure!(MPI_ERR_NO_MEM, "{size} bytes do not fit the address space"))?;
+    base.set(heap.reserve(layout)?.expose_provenance().get());
+    Ok(())
+}
+
+#[allow(unsafe_code)]
+pub fn free_mem(base: Buffer) -> Result {
+    let heap = engine()?.heap();
+    // SAFETY: the program says that it is done with the block, and the heap checks that it is one.
+    let freed = if base.0.is_null() { Ok(()) } else { unsafe { heap.free(base.0) } };
+    freed.map_err(|error| failure!(MPI_ERR_BASE, "{error}"))
+}

@@ -1,0 +1,224 @@
+//! Sends in every mode and form, and the calls that send and receive at once. A ready send is a standard one.
+
+use tagrail::datatype::{Source, Target};
+use tagrail::engine::{Engine, Request};
+use tagrail::tagged::{Envelope, Mode, Pattern};
+
+use super::receive::{post, receive};
+use super::*;
+use crate::objects::buffer;
+use crate::objects::communicator::Communicator;
+use crate::objects::request::{self, SENT};
+use crate::objects::tracked::{Activity, Tracked};
+
+const fn mode(synchronous: bool) -> Mode {
+    if synchronous { Mode::Synchronous } else { Mode::Standard }
+}
+
+#[inline(always)]
+fn start(engine: &Engine, to: Option<Envelope>, data: Source, mode: Mode) -> Result<Option<Request>> {
+    Ok(to.map_or(Ok(None), |to| engine.start_send(to, data, mode))?)
+}
+
+fn buffered(engine: &Engine, comm: &Communicator, to: Option<Envelope>, data: Source) -> Result {
+    let buffer = if comm.buffer.is_attached() { &comm.buffer } else { &buffer::PROCESS };
+    to.map_or(Ok(()), |to| buffer.send(engine, to, data))
+}
+
+pub fn send<const SYNCHRONOUS: bool>(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+) -> Result {
+    let (to, data) = (comm.get()?.envelope(dest, tag)?, datatype.source(buf, count)?);
+    let Some(to) = to else { return Ok(()) };
+    Ok(engine()?.send(to, data, mode(SYNCHRONOUS))?)
+}
+
+pub fn isend<const SYNCHRONOUS: bool>(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    let (to, data) = (comm.get()?.envelope(dest, tag)?, datatype.source(buf, count)?);
+    new.set(request::started(start(engine()?, to, data, mode(SYNCHRONOUS))?, comm));
+    Ok(())
+}
+
+pub fn send_init<const SYNCHRONOUS: bool>(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    let (to, data) = (comm.get()?.envelope(dest, tag)?, datatype.source(buf, count)?);
+    new.set(Tracked::persistent(comm, move |engine| {
+        Ok(Activity::default().and_send(start(engine, to, data.clone(), mode(SYNCHRONOUS))?))
+    })?);
+    Ok(())
+}
+
+pub fn bsend(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+) -> Result {
+    let comm = comm.get()?;
+    buffered(engine()?, comm, comm.envelope(dest, tag)?, datatype.source(buf, count)?)
+}
+
+pub fn ibsend(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    bsend(buf, count, datatype, dest, tag, comm)?;
+    new.set(SENT);
+    Ok(())
+}
+
+pub fn bsend_init(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    let comm = comm.share()?;
+    let (to, data) = (comm.envelope(dest, tag)?, datatype.source(buf, count)?);
+    new.set(Tracked::persistent(comm.handle, move |engine| {
+        buffered(engine, &comm, to, data.clone()).map(|()| Activity::default())
+    })?);
+    Ok(())
+}
+
+/// A send and a receive whose arguments have all been checked.
+struct Exchange {
+    comm: &'static Communicator,
+    to: Option<Envelope>,
+    data: Source,
+    pattern: Option<Pattern>,
+    into: Target,
+}
+
+impl Exchange {
+    #[inline(always)]
+    fn new(comm: CommHandle, send: (Source, c_int, c_int), receive: (Target, c_int, c_int)) -> Result<Self> {
+        let (comm, (data, dest, send_tag), (into, source, receive_tag)) = (comm.get()?, send, receive);
+        Ok(Self {
+            comm,
+            to: comm.envelope(dest, send_tag)?,
+            data,
+            pattern: comm.pattern(source, receive_tag)?,
+            into,
+        })
+    }
+
+    /// Sends from a copy, so that the receive may overwrite the data.
+    fn replacing(comm: CommHandle, buffer: Target, to: (c_int, c_int), from: (c_int, c_int)) -> Result<Self> {
+        let exchange = Self::new(comm, (buffer.to_source(), to.0, to.1), (buffer, from.0, from.1))?;
+        Ok(Self { data: exchange.data.try_to_owned_copy()?, ..exchange })
+    }
+
+    #[inline(always)]
+    fn run(self, status: Option<&Status>) -> Result {
+        let engine = engine()?;
+        let sending = start(engine, self.to, self.data, Mode::Standard)?;
+        let received = receive(engine, self.comm, self.pattern, self.into, status);
+        sending.map(|request| engine.wait(request)).transpose()?;
+        received
+    }
+
+    fn start(self, new: &Cell<RequestHandle>) -> Result {
+        let engine = engine()?;
+        let receiving = post(engine, self.pattern, self.into)?;
+        let sending = start(engine, self.to, self.data, Mode::Standard)
+            .inspect_err(|_| receiving.into_iter().for_each(|request| engine.abandon(request)))?;
+        let activity = Activity::receive(receiving, self.comm.core.addressees()).and_send(sending);
+        new.set(Tracked::once(self.comm.handle, activity)?);
+        Ok(())
+    }
+}
+
+pub fn sendrecv(
+    sendbuf: Buffer,
+    sendcount: i64,
+    sendtype: DatatypeHandle,
+    dest: c_int,
+    sendtag: c_int,
+    recvbuf: Buffer,
+    recvcount: i64,
+    recvtype: DatatypeHandle,
+    source: c_int,
+    recvtag: c_int,
+    comm: CommHandle,
+    status: Option<&Status>,
+) -> Result {
+    let (data, into) = (sendtype.source(sendbuf, sendcount)?, recvtype.target(recvbuf, recvcount)?);
+    Exchange::new(comm, (data, dest, sendtag), (into, source, recvtag))?.run(status)
+}
+
+pub fn isendrecv(
+    sendbuf: Buffer,
+    sendcount: i64,
+    sendtype: DatatypeHandle,
+    dest: c_int,
+    sendtag: c_int,
+    recvbuf: Buffer,
+    recvcount: i64,
+    recvtype: DatatypeHandle,
+    source: c_int,
+    recvtag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    let (data, into) = (sendtype.source(sendbuf, sendcount)?, recvtype.target(recvbuf, recvcount)?);
+    Exchange::new(comm, (data, dest, sendtag), (into, source, recvtag))?.start(new)
+}
+
+pub fn sendrecv_replace(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    sendtag: c_int,
+    source: c_int,
+    recvtag: c_int,
+    comm: CommHandle,
+    status: Option<&Status>,
+) -> Result {
+    Exchange::replacing(comm, datatype.target(buf, count)?, (dest, sendtag), (source, recvtag))?.run(status)
+}
+
+pub fn isendrecv_replace(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    sendtag: c_int,
+    source: c_int,
+    recvtag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    Exchange::replacing(comm, datatype.target(buf, count)?, (dest, sendtag), (source, recvtag))?.start(new)
+}

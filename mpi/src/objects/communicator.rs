@@ -1,0 +1,169 @@
+//! Communicators: the engine's own, with what only MPI adds to them.
+
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tagrail::base::Peer;
+use tagrail::comm::Comm;
+use tagrail::engine::Engine;
+use tagrail::group::{Group, Similarity};
+use tagrail::tagged::{Envelope, Pattern};
+
+use super::attributes::Attributes;
+use super::buffer::SendBuffer;
+use super::errhandler::Errhandler;
+use super::registry::Registry;
+use super::{library, lock};
+use crate::abi::*;
+use crate::failure::{Failure, Result, ensure, failure};
+
+static COMMUNICATORS: Registry<Communicator, CommHandle> =
+    Registry::new("communicator", MPI_ERR_COMM, MPI_COMM_NULL);
+static WORLD: OnceLock<Arc<Communicator>> = OnceLock::new();
+static SELF: OnceLock<Arc<Communicator>> = OnceLock::new();
+
+pub struct Communicator {
+    pub core: Comm,
+    pub handle: CommHandle,
+    /// Whether each member's rank is its rank in the job.
+    pub keeps_ranks: bool,
+    pub name: Mutex<Vec<u8>>,
+    pub attributes: Attributes,
+    pub buffer: SendBuffer,
+    /// `None` until the program sets one, here or in an ancestor.
+    handler: Mutex<Option<Errhandler>>,
+}
+
+pub fn predefine(engine: &Engine) {
+    let make = |core, handle, name: &str| Communicator::new(core, handle, name.into(), None);
+    WORLD.get_or_init(|| make(Comm::world(engine.me(), engine.size()), MPI_COMM_WORLD, "MPI_COMM_WORLD"));
+    SELF.get_or_init(|| make(Comm::alone(engine.me()), MPI_COMM_SELF, "MPI_COMM_SELF"));
+}
+
+/// Who handles an error on `comm`. Without a valid one that is `MPI_COMM_SELF`, as MPI-4 has it; but where
+/// the program has set no handler there it is `MPI_COMM_WORLD`, as older programs expect.
+pub fn handler_for(comm: CommHandle) -> (CommHandle, Errhandler) {
+    let set = |comm: CommHandle| Some((comm, comm.get().ok()?.handler()?));
+    let found =
+        if comm.get().is_ok() { set(comm) } else { set(MPI_COMM_SELF).or_else(|| set(MPI_COMM_WORLD)) };
+    found.unwrap_or((comm, Errhandler::FATAL))
+}
+
+impl Communicator {
+    fn new(core: Comm, handle: CommHandle, name: Vec<u8>, handler: Option<Errhandler>) -> Arc<Self> {
+        Arc::new(Self {
+            keeps_ranks: core.addressees().compare(&Group::world(core.size())) == Similarity::Identical,
+            core,
+            handle,
+            name: Mutex::new(name),
+            attributes: Attributes::new(handle),
+            buffer: SendBuffer::new(),
+            handler: Mutex::new(handler),
+        })
+    }
+
+    /// Registers a communicator that was made from this one.
+    pub fn adopt(&self, core: Option<Comm>) -> Result<CommHandle> {
+        let Some(core) = core else { return Ok(MPI_COMM_NULL) };
+        COMMUNICATORS.insert_with(|handle| Self::new(core, handle, Vec::new(), self.handler()))
+    }
+
+    pub fn handler(&self) -> Option<Errhandler> {
+        lock(&self.handler).clone()
+    }
+
+    pub fn set_handler(&self, handler: Errhandler) {
+        *lock(&self.handler) = Some(handler);
+    }
+
+    /// Deletes the attributes, and waits for the buffered sends.
+    pub fn close(&self, engine: &Engine) -> Result {
+        self.attributes
+            .clear()
+            .and_then(|()| self.buffer.flush(engine))
+            .map_err(|failure| failure.on(self.handle))
+    }
+
+    /// Where a message goes; `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    pub fn envelope(&self, dest: c_int, tag: c_int) -> Result<Option<Envelope>> {
+        ensure!(tag >= 0, MPI_ERR_TAG, "a send's tag must lie between 0 and MPI_TAG_UB, but it is {tag}");
+        match self.core.addressees().get(dest.cast_unsigned()) {
+            Some(peer) => Ok(Some(Envelope { peer, context: self.core.context(), tag: tag as u64 })),
+            None if dest == MPI_PROC_NULL => Ok(None),
+            None => Err(self.outside("destination", dest, MPI_ERR_RANK)),
+        }
+    }
+
+    /// What a receive accepts; `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    pub fn pattern(&self, source: c_int, tag: c_int) -> Result<Option<Pattern>> {
+        let (tag, mask) = match tag {
+            0.. => (tag as u64, !0),
+            MPI_ANY_TAG => (0, 0),
+            _ => return Err(failure!(MPI_ERR_TAG, "the tag {tag} is negative, and is not MPI_ANY_TAG")),
+        };
+        let peer = self.core.addressees().get(source.cast_unsigned());
+        match (peer, source) {
+            (Some(_), _) | (_, MPI_ANY_SOURCE) => {
+                Ok(Some(Pattern { source: peer, context: self.core.context(), tag, mask }))
+            }
+            (_, MPI_PROC_NULL) => Ok(None),
+            _ => Err(self.outside("source", source, MPI_ERR_RANK)),
+        }
+    }
+
+    #[inline]
+    pub fn root(&self, root: c_int) -> Result<u32> {
+        let rank = root.cast_unsigned();
+        if rank < self.core.size() { Ok(rank) } else { Err(self.outside("root", root, MPI_ERR_ROOT)) }
+    }
+
+    /// Checks an argument that only the root uses.
+    #[inline]
+    pub fn at_root<T>(&self, root: u32, check: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
+        (self.core.rank() == root).then(check).transpose()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn outside(&self, role: &'static str, rank: c_int, class: c_int) -> Failure {
+        let last = self.core.size() - 1;
+        failure!(class, "the {role} is rank {rank}, but the communicator's ranks run from 0 to {last}")
+    }
+}
+
+/// The rank of `peer` in `group`, or `MPI_UNDEFINED`.
+#[inline]
+pub fn rank_in(group: &Group, peer: Peer) -> c_int {
+    group.rank_of(peer).map_or(MPI_UNDEFINED, u32::cast_signed)
+}
+
+impl CommHandle {
+    #[inline(always)]
+    fn predefined(self) -> Result<Option<&'static Arc<Communicator>>> {
+        library::engine()?;
+        Ok(match self {
+            MPI_COMM_WORLD => WORLD.get(),
+            MPI_COMM_SELF => SELF.get(),
+            _ => None,
+        })
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Result<&'static Communicator> {
+        self.predefined()?.map_or_else(|| COMMUNICATORS.get(self), |comm| Ok(&**comm))
+    }
+
+    pub fn share(self) -> Result<Arc<Communicator>> {
+        self.predefined()?.map_or_else(|| COMMUNICATORS.share(self), |comm| Ok(comm.clone()))
+    }
+
+    pub fn free(self) -> Result {
+        if self.predefined()?.is_some() {
+            return Err(failure!(MPI_ERR_COMM, "a predefined communicator cannot be freed").on(self));
+        }
+        self.share()?.close(library::engine()?)?;
+        COMMUNICATORS.remove(self).map(drop)
+    }
+}

@@ -1,0 +1,163 @@
+//! Datatypes, and the step from a buffer, a count and a datatype to the engine's `Source` or `Target`.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use tagrail::datatype::{Datatype, Element, Source, Target};
+
+use super::attributes::Attributes;
+use super::registry::Registry;
+use crate::abi::*;
+use crate::argument::{self, Buffer};
+use crate::failure::{Result, ensure};
+
+static DERIVED: Registry<Type, DatatypeHandle> = Registry::new("datatype", MPI_ERR_TYPE, MPI_DATATYPE_NULL);
+
+pub struct Type {
+    pub layout: Datatype,
+    pub committed: AtomicBool,
+    pub name: Mutex<Vec<u8>>,
+    pub attributes: Attributes,
+}
+
+#[derive(Clone, Copy)]
+struct Predefined {
+    handle: DatatypeHandle,
+    /// 0 for a pair with padding.
+    dense_size: u8,
+    element: Option<Element>,
+}
+
+/// By [`place`] of the handle.
+static PREDEFINED: [Predefined; 256] = {
+    let mut table = [Predefined { handle: MPI_DATATYPE_NULL, dense_size: 0, element: None }; 256];
+    let mut index = 0;
+    while index < Element::ALL.len() {
+        let (element, mut row) = (Element::ALL[index], 0);
+        while !DATATYPES[row].1.eq_ignore_ascii_case(element.name()) {
+            row += 1;
+        }
+        let handle = DATATYPES[row].0;
+        let dense_size = if element.size() == element.extent() { element.size() as u8 } else { 0 };
+        assert!(table[place(handle)].element.is_none());
+        table[place(handle)] = Predefined { handle, dense_size, element: Some(element) };
+        index += 1;
+    }
+    table
+};
+
+/// Differs for all predefined datatypes, in either ABI.
+#[inline]
+const fn place(handle: DatatypeHandle) -> usize {
+    (handle.bits() ^ handle.bits() >> 24) as u8 as usize
+}
+
+impl Type {
+    fn new(layout: Datatype, handle: DatatypeHandle, name: &str, committed: bool) -> Arc<Self> {
+        let (name, attributes) = (Mutex::new(name.into()), Attributes::new(handle));
+        Arc::new(Self { layout, committed: committed.into(), name, attributes })
+    }
+
+    pub fn register(layout: Datatype, committed: bool) -> Result<DatatypeHandle> {
+        DERIVED.insert_with(|handle| Self::new(layout, handle, "", committed))
+    }
+}
+
+impl DatatypeHandle {
+    #[inline]
+    fn predefined(self) -> Option<&'static Arc<Type>> {
+        static TYPES: [OnceLock<Arc<Type>>; Element::ALL.len()] = [const { OnceLock::new() }; _];
+        let entry = &PREDEFINED[place(self)];
+        let element = entry.element.filter(|_| entry.handle == self)?;
+        Some(TYPES[element as usize].get_or_init(|| Type::new(element.into(), self, element.name(), true)))
+    }
+
+    #[inline]
+    pub fn get(self) -> Result<&'static Type> {
+        self.predefined().map_or_else(|| DERIVED.get(self), |datatype| Ok(&**datatype))
+    }
+
+    pub fn share(self) -> Result<Arc<Type>> {
+        self.predefined().map_or_else(|| DERIVED.share(self), |datatype| Ok(datatype.clone()))
+    }
+
+    pub fn layout(self) -> Result<&'static Datatype> {
+        Ok(&self.get()?.layout)
+    }
+
+    /// The layout of a datatype that may carry data.
+    #[inline]
+    pub fn committed(self) -> Result<&'static Datatype> {
+        let datatype = self.get()?;
+        let committed = datatype.committed.load(Relaxed);
+        ensure!(committed, MPI_ERR_TYPE, "the datatype is not committed; call MPI_Type_commit first");
+        Ok(&datatype.layout)
+    }
+
+    pub fn free(self) -> Result {
+        ensure!(self.predefined().is_none(), MPI_ERR_TYPE, "a predefined datatype cannot be freed");
+        self.share()?.attributes.clear()?;
+        DERIVED.remove(self).map(drop)
+    }
+
+    /// The length of `count` items at `buffer`, if they are plain bytes that need no further check.
+    #[inline(always)]
+    fn plain_bytes(self, buffer: Buffer, count: i64) -> Option<usize> {
+        let entry = &PREDEFINED[place(self)];
+        // Null and the named addresses of both ABIs lie between -2 and 2.
+        let is_memory = buffer.0.addr().wrapping_add(2) > 4;
+        let is_plain = entry.handle == self && entry.dense_size != 0 && (0..1 << 56).contains(&count);
+        (is_plain && (is_memory || count == 0)).then(|| count as usize * usize::from(entry.dense_size))
+    }
+
+    #[inline(always)]
+    pub fn source(self, buffer: Buffer, count: i64) -> Result<Source> {
+        match self.plain_bytes(buffer, count) {
+            // SAFETY: MPI lends the buffer until the operation ends.
+            Some(bytes) => Ok(unsafe { Source::contiguous(buffer.0, bytes) }),
+            None => self.any_source(buffer, count),
+        }
+    }
+
+    #[inline(always)]
+    pub fn target(self, buffer: Buffer, count: i64) -> Result<Target> {
+        match self.plain_bytes(buffer, count) {
+            // SAFETY: as in `source`.
+            Some(bytes) => Ok(unsafe { Target::contiguous(buffer.0, bytes) }),
+            None => self.any_target(buffer, count),
+        }
+    }
+
+    #[inline(never)]
+    fn any_source(self, buffer: Buffer, count: i64) -> Result<Source> {
+        let (count, layout) = self.check(buffer, count)?;
+        // SAFETY: as in `source`.
+        Ok(unsafe { Source::new(buffer.0, count, layout) }?)
+    }
+
+    #[inline(never)]
+    fn any_target(self, buffer: Buffer, count: i64) -> Result<Target> {
+        let (count, layout) = self.check(buffer, count)?;
+        // SAFETY: as in `source`.
+        Ok(unsafe { Target::new(buffer.0, count, layout) }?)
+    }
+
+    fn check(self, buffer: Buffer, count: i64) -> Result<(usize, &'static Datatype)> {
+        /// `MPI_BOTTOM` is null too, but then the datatype holds addresses, and none lies in the first page.
+        const FIRST_PAGE: usize = 4096;
+        let (count, layout) = (argument::count(count, "count")?, self.committed()?);
+        if count > 0 && layout.size() > 0 {
+            ensure!(!buffer.is(MPI_IN_PLACE), MPI_ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
+            ensure!(
+                !buffer.is(MPI_BUFFER_AUTOMATIC),
+                MPI_ERR_BUFFER,
+                "this buffer cannot be MPI_BUFFER_AUTOMATIC"
+            );
+            let is_null = buffer.is(MPI_BOTTOM) && layout.true_lower_bound().unsigned_abs() < FIRST_PAGE;
+            ensure!(!is_null, MPI_ERR_BUFFER, "the buffer is a null pointer, but the count is {count}");
+        }
+        Ok((count, layout))
+    }
+}

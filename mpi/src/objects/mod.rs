@@ -1,0 +1,23 @@
+//! What handles stand for, and the state of the library.
+
+pub mod attributes;
+pub mod buffer;
+pub mod codes;
+pub mod communicator;
+pub mod datatype;
+pub mod errhandler;
+pub mod group;
+pub mod info;
+pub mod library;
+pub mod message;
+pub mod op;
+mod registry;
+pub mod request;
+pub mod tracked;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic becomes an error code and the program may go on, so a poisoned lock must still open.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,214 @@
+//! Request handles, and the one step that every wait and test is made of.
+//!
+//! A request is one of three things. One that was complete from the start is a constant. A plain operation
+//! in flight is the engine's own name for it, and costs no allocation. The rest are [`Tracked`] objects.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use boxcar::buckets::{Buckets, Index, MaybeZeroable, buckets_for_index_bits};
+use tagrail::base::{Error, ErrorKind};
+use tagrail::engine::{Engine, Request};
+use tagrail::tagged;
+
+use super::tracked::Tracked;
+use crate::abi::*;
+use crate::failure::{Failure, Result};
+
+/// A send that needed no waiting.
+pub const SENT: RequestHandle = CompleteHandle::with_payload(0).cast();
+/// A receive from `MPI_PROC_NULL`.
+pub const FROM_NOBODY: RequestHandle = CompleteHandle::with_payload(1).cast();
+
+/// What a status will say.
+#[derive(Clone, Copy)]
+pub struct Report {
+    pub source: c_int,
+    pub tag: c_int,
+    pub bytes: usize,
+    pub cancelled: bool,
+}
+
+impl Report {
+    pub const EMPTY: Self = Self { source: MPI_ANY_SOURCE, tag: MPI_ANY_TAG, bytes: 0, cancelled: false };
+    pub const NOBODY: Self = Self { source: MPI_PROC_NULL, ..Self::EMPTY };
+
+    #[inline]
+    pub fn new(source: c_int, status: tagged::Status) -> Self {
+        Self { source, tag: status.tag as c_int, bytes: status.bytes, cancelled: status.cancelled }
+    }
+
+    #[inline]
+    pub fn store(self, status: Option<&Status>) {
+        if let Some(status) = status {
+            status.source.set(self.source);
+            status.tag.set(self.tag);
+            status.set_length(self.bytes, self.cancelled);
+        }
+    }
+}
+
+/// What the engine does not know of a direct request: its communicator above its source's rank.
+#[derive(Default)]
+struct Note(AtomicU64);
+
+// SAFETY: zero is a valid integer.
+unsafe impl MaybeZeroable for Note {
+    fn zeroable() -> bool {
+        true
+    }
+}
+
+static NOTES: Buckets<Note, { buckets_for_index_bits(PAYLOAD_BITS + 1) }> = Buckets::new();
+
+#[inline]
+fn note_of(bits: u32) -> (CommHandle, c_int) {
+    let note = NOTES.get(Index::new_saturating(bits as usize)).map_or(0, |note| note.0.load(Relaxed));
+    (Handle::new((note >> 32) as u32), note as c_int)
+}
+
+/// The handle for an operation in flight on `comm`. Its status will name `source`; for `MPI_ANY_SOURCE`,
+/// the sender's rank in the job.
+#[inline]
+pub fn direct(request: Request, comm: CommHandle, source: c_int) -> RequestHandle {
+    let note = NOTES.get_or_alloc(Index::new_saturating(request.to_bits() as usize));
+    note.0.store(u64::from(comm.bits()) << 32 | u64::from(source.cast_unsigned()), Relaxed);
+    DirectHandle::with_payload(request.to_bits()).cast()
+}
+
+/// The handle for an operation whose status says nothing, and which may be complete already.
+#[inline]
+pub fn started(request: Option<Request>, comm: CommHandle) -> RequestHandle {
+    request.map_or(SENT, |request| direct(request, comm, MPI_UNDEFINED))
+}
+
+/// How far [`settle`] goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// Looks, and changes nothing.
+    Peek,
+    /// Ends the request if it is complete.
+    Take,
+    /// Waits for the request, and ends it.
+    Wait,
+}
+
+pub enum State {
+    /// Null, or persistent and not started.
+    Inactive,
+    Pending,
+    Complete(Result),
+}
+
+/// Fills `status` unless the request is pending. An error means that the handle is not valid.
+#[inline(always)]
+pub fn settle(
+    engine: &Engine,
+    handle: &Cell<RequestHandle>,
+    step: Step,
+    status: Option<&Status>,
+) -> Result<State> {
+    let outcome = if handle.get() == SENT {
+        Report::EMPTY.store(status);
+        Ok(())
+    } else if let Some(bits) = direct_bits(handle.get()) {
+        // Once the request ends, another thread may get its slot and write its own note.
+        let (request, note) = (Request::from_bits(bits), status.map(|_| note_of(bits)));
+        let found = match step {
+            Step::Peek => engine.peek(request),
+            Step::Take => engine.take(request),
+            Step::Wait => engine.wait(request).map(Some),
+        };
+        let checked = match found {
+            Ok(None) => return Ok(State::Pending),
+            Ok(Some(found)) => {
+                if let Some((_, source)) = note {
+                    let source = if source == MPI_ANY_SOURCE { found.source.0.cast_signed() } else { source };
+                    Report::new(source, found).store(status);
+                }
+                found.check().map(drop)
+            }
+            Err(error) if error.kind() == ErrorKind::Request => return Err(error.into()),
+            Err(error) => Err(error),
+        };
+        checked.map_err(|error| blame(error, bits, note))
+    } else {
+        return settle_rare(engine, handle, step, status);
+    };
+    if step != Step::Peek {
+        handle.set(MPI_REQUEST_NULL);
+    }
+    Ok(State::Complete(outcome))
+}
+
+#[inline]
+fn direct_bits(handle: RequestHandle) -> Option<u32> {
+    DirectHandle::payload(handle.cast())
+}
+
+#[cold]
+#[inline(never)]
+fn blame(error: Error, bits: u32, note: Option<(CommHandle, c_int)>) -> Failure {
+    Failure::from(error).on(note.unwrap_or_else(|| note_of(bits)).0)
+}
+
+#[inline(never)]
+fn settle_rare(
+    engine: &Engine,
+    handle: &Cell<RequestHandle>,
+    step: Step,
+    status: Option<&Status>,
+) -> Result<State> {
+    let (state, is_spent) = match handle.get() {
+        MPI_REQUEST_NULL => (State::Inactive, false),
+        FROM_NOBODY => {
+            Report::NOBODY.store(status);
+            (State::Complete(Ok(())), true)
+        }
+        handle => {
+            let tracked = Tracked::get(handle)?;
+            (tracked.settle(engine, step, status), !tracked.is_persistent())
+        }
+    };
+    match state {
+        State::Inactive => store_empty(status),
+        State::Complete(_) if is_spent && step != Step::Peek => free(engine, handle)?,
+        _ => {}
+    }
+    Ok(state)
+}
+
+/// The status of no request at all.
+pub fn store_empty(status: Option<&Status>) {
+    Report::EMPTY.store(status);
+    status.inspect(|status| status.error.set(MPI_SUCCESS));
+}
+
+pub fn cancel(engine: &Engine, handle: RequestHandle) -> Result {
+    match direct_bits(handle) {
+        Some(bits) => Ok(engine.cancel(Request::from_bits(bits))?),
+        None if matches!(handle, SENT | FROM_NOBODY) => Ok(()),
+        None => Tracked::get(handle)?.cancel(engine),
+    }
+}
+
+/// Forgets the request. Its operation goes on.
+pub fn free(engine: &Engine, handle: &Cell<RequestHandle>) -> Result {
+    match direct_bits(handle.get()) {
+        Some(bits) => engine.release(Request::from_bits(bits))?,
+        None if matches!(handle.get(), SENT | FROM_NOBODY) => {}
+        None => Tracked::free(engine, handle.get())?,
+    }
+    handle.set(MPI_REQUEST_NULL);
+    Ok(())
+}
+
+pub fn start(engine: &Engine, handle: RequestHandle) -> Result {
+    if direct_bits(handle).is_some() || matches!(handle, SENT | FROM_NOBODY) {
+        return Err(Tracked::not_persistent());
+    }
+    Tracked::get(handle)?.start(engine)
+}

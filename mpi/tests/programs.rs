@@ -1,0 +1,204 @@
+//! Installs a tree, and runs the programs in `c/` on it as real jobs in both ABIs.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+use tagrail_mpi_table::{Abi, Table, Value};
+use tempfile::TempDir;
+
+const ABIS: [Abi; 2] = [Abi::Standard, Abi::Mpich];
+const STRICT: [&str; 5] = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-pthread"];
+
+static TREE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let tree = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mpi");
+    // Under nextest each test is a process. The first installs, and leaves the others nothing to change.
+    let turn = File::create(tree.with_extension("lock")).unwrap();
+    turn.lock().unwrap();
+    install(&tree);
+    tree
+});
+
+fn here(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A command with none of the variables that cargo adds, which would make it rebuild or find its own libraries.
+fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        let added = ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR", "LD_LIBRARY_PATH"];
+        if added.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+fn text(output: &Output) -> String {
+    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into()
+}
+
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?} failed with {}:\n{}", output.status, text(&output));
+    text(&output)
+}
+
+fn install(tree: &Path) {
+    succeed(command(here("../scripts/install")).arg("--dev").arg(tree));
+}
+
+fn library(tree: &Path, abi: Abi) -> PathBuf {
+    tree.join(if abi == Abi::Standard { "lib/libmpi_abi.so.1" } else { "lib/mpich/libmpich.so.12" })
+}
+
+struct Program {
+    tree: PathBuf,
+    abi: Abi,
+    folder: TempDir,
+}
+
+impl Program {
+    /// Compiles as a user would: with the wrapper, or for the MPICH ABI, as if against another library.
+    fn build(tree: &Path, abi: Abi, source: &str) -> Self {
+        let (folder, is_c) = (TempDir::new().unwrap(), source.ends_with(".c"));
+        let mut compiler = match abi {
+            Abi::Standard => command(tree.join(if is_c { "bin/mpicc" } else { "bin/mpicxx" })),
+            Abi::Mpich => command(if is_c { "cc" } else { "c++" }),
+        };
+        compiler.args(STRICT).arg(here("tests/c").join(source)).arg("-o").arg(folder.path().join("program"));
+        if abi == Abi::Mpich {
+            Table::new(abi).write_headers(folder.path()).unwrap();
+            compiler.arg("-I").arg(folder.path()).arg(library(tree, abi));
+        }
+        succeed(&mut compiler);
+        Self { tree: tree.into(), abi, folder }
+    }
+
+    fn job(&self, ranks: usize) -> Command {
+        let mut job = command("timeout");
+        job.arg("120").arg(self.tree.join("bin/mpiexec")).args(["-n", &ranks.to_string()]);
+        job.args((self.abi == Abi::Mpich).then_some("--abi=mpich")).arg(self.folder.path().join("program"));
+        job
+    }
+
+    #[track_caller]
+    fn passes(&self, ranks: usize) {
+        assert_eq!(succeed(&mut self.job(ranks)), format!("passed as one of {ranks}\n").repeat(ranks));
+    }
+}
+
+#[track_caller]
+fn passes(source: &str, sizes: &[usize]) {
+    for abi in ABIS {
+        let program = Program::build(&TREE, abi, source);
+        sizes.iter().for_each(|&ranks| program.passes(ranks));
+    }
+}
+
+#[test]
+fn messages_arrive_in_every_mode_and_form() {
+    passes("messages.c", &[1, 2, 3]);
+}
+
+#[test]
+fn requests_complete_as_the_standard_says() {
+    passes("requests.c", &[1, 3]);
+}
+
+#[test]
+fn datatypes_pick_their_elements() {
+    passes("datatypes.c", &[2]);
+}
+
+#[test]
+fn collectives_follow_their_definitions() {
+    passes("collectives.c", &[1, 2, 5]);
+}
+
+#[test]
+fn communicators_groups_attributes_and_info_work() {
+    passes("objects.c", &[1, 4]);
+}
+
+#[test]
+fn bad_arguments_get_their_class_and_cause() {
+    passes("errors.c", &[2]);
+}
+
+#[test]
+fn threads_share_the_library() {
+    passes("threads.c", &[2]);
+}
+
+#[test]
+fn a_tool_sees_only_the_programs_calls() {
+    passes("profiled.c", &[2]);
+}
+
+#[test]
+fn a_cxx_handler_may_throw() {
+    passes("throwing.cpp", &[2]);
+}
+
+#[test]
+fn a_fatal_error_names_rank_call_and_cause() {
+    for abi in ABIS {
+        let program = Program::build(&TREE, abi, "fatal.c");
+        for (mistake, message) in [
+            (
+                "rank",
+                "rank 1: MPI_Send: the destination is rank 2, but the communicator's ranks run from 0 to 1",
+            ),
+            ("abort", "rank 1: MPI_Abort: the program ends the job with code 42"),
+            ("early", "MPI_Barrier: MPI is not initialized; call MPI_Init first"),
+            ("late", "rank 1: MPI_Barrier: MPI_Finalize has been called"),
+        ] {
+            let output = program.job(2).arg(mistake).output().unwrap();
+            let (code, text) = (output.status.code(), text(&output));
+            assert!(text.contains(message) && text.contains("last words") == (mistake != "early"), "{text}");
+            assert!(
+                if mistake == "abort" { code == Some(42) } else { matches!(code, Some(1..100)) },
+                "{code:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_library_exports_exactly_the_table_and_binds_none_of_it() {
+    for abi in ABIS {
+        let (table, library) = (Table::new(abi), library(&TREE, abi));
+        let variables = table.constants.iter().filter(|constant| matches!(constant.value, Value::Symbol(_)));
+        let functions = table.functions.iter().flat_map(|function| function.symbols());
+        let expected: BTreeSet<_> = functions.chain(variables.map(|constant| constant.name.into())).collect();
+        let exported =
+            succeed(command("nm").args(["--dynamic", "--defined-only", "--just-symbols"]).arg(&library));
+        assert_eq!(exported.lines().map(String::from).collect::<BTreeSet<_>>(), expected);
+        assert!(!succeed(command("readelf").args(["--relocs", "--wide"]).arg(&library)).contains("MPI_"));
+    }
+}
+
+#[test]
+fn a_tree_works_after_a_move_to_an_awkward_path() {
+    let folder = TempDir::new().unwrap();
+    let (first, moved) = (folder.path().join("first place"), folder.path().join("it's, moved"));
+    install(&first);
+    fs::rename(first, &moved).unwrap();
+    for abi in ABIS {
+        Program::build(&moved, abi, "profiled.c").passes(2);
+    }
+
+    // What -show prints is a shell command, and its program runs with no launcher and no library path.
+    let program = folder.path().join("a program");
+    let mut wrapper = command(moved.join("bin/mpicc"));
+    let shown = succeed(wrapper.arg("-show").arg(here("tests/c/profiled.c")).arg("-o").arg(&program));
+    assert!(!program.exists());
+    succeed(command("sh").args(["-c", &shown]));
+    assert_eq!(succeed(&mut command(program)), "passed as one of 1\n");
+}
