@@ -95,7 +95,8 @@ fn descriptors_mappings_and_threads_are_released_at_the_end() {
             let (copy, mut data) = (world.dup()?, world.buffer::<u8>(1 << 20)?);
             data.fill(7);
             for shift in 1..4 {
-                let (to, from) = (copy.to((world.rank() + shift) % 4), copy.from((world.rank() + 4 - shift) % 4));
+                let (to, from) =
+                    (copy.to((world.rank() + shift) % 4), copy.from((world.rank() + 4 - shift) % 4));
                 to.exchange(&data, from, &mut vec![0u8; data.len()])?;
             }
             let during = held();

@@ -64,8 +64,13 @@ pub struct Outcome {
 impl Job {
     /// A job of `ranks` processes, with two minutes to run.
     pub fn new(ranks: usize) -> Self {
-        let mut launcher = Command::new(env!("CARGO_BIN_EXE_tagrail"));
-        launcher.args(["run", "-n", &ranks.to_string()]);
+        Self::under(&[env!("CARGO_BIN_EXE_tagrail"), "run"], ranks)
+    }
+
+    /// The same under another `command`, which is given `-n RANKS PROGRAM...`.
+    pub fn under(command: &[&str], ranks: usize) -> Self {
+        let mut launcher = Command::new(command[0]);
+        launcher.args(&command[1..]).args(["-n", &ranks.to_string()]);
         Self { ranks, launcher, wrapper: Vec::new(), deadline: Duration::from_secs(120) }
     }
 

@@ -146,7 +146,7 @@ fn the_mpich_abi_wins_over_an_rpath_but_follows_the_users_preload() {
 
 #[test]
 fn ranks_are_bound_inside_the_inherited_mask() {
-    let [first, second, ..] = cpus()[..] else { unreachable!() };
+    let [first, second, ..] = cpus()[..] else { panic!("this test needs two CPUs") };
     let placed = |mask: &str, flags: &str| {
         let job = shell(&format!("taskset -c {mask} $TAGRAIL run {flags} sh -c '{WHERE}'"));
         job.lines().join(" ")

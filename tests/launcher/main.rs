@@ -2,8 +2,11 @@
 
 mod arguments;
 mod client;
+#[path = "../common/mod.rs"]
+mod common;
 mod endings;
 mod info;
+mod jobs;
 mod placement;
 mod pmi;
 mod rig;

@@ -75,15 +75,11 @@ impl Running {
     pub fn script(flags: &str, script: &str) -> Self {
         let mut command = Command::new(TAGRAIL);
         command.arg("run").args(flags.split_whitespace()).args(["bash", "-c", &format!("{PMI}{script}")]);
-        Self::start(command)
-    }
-
-    pub fn start(mut command: Command) -> Self {
         let log = tempfile::Builder::new().append(true).tempfile().unwrap();
         let mark = log.path().display().to_string();
         let copy = || log.as_file().try_clone().unwrap();
         command.env("JOB_MARK", &mark).stdin(Stdio::piped()).stdout(copy()).stderr(copy());
-        Self { launcher: command.spawn().unwrap(), mark: format!("JOB_MARK={mark}\0"), log }
+        Self { launcher: command.spawn().unwrap(), mark, log }
     }
 
     /// Standard output and standard error so far.
@@ -108,13 +104,7 @@ impl Running {
 
     /// The job's live processes that have `variable` in their environment.
     pub fn processes(&self, variable: &str) -> Vec<Pid> {
-        let belongs = |entry: fs::DirEntry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-            let variables =
-                String::from_utf8_lossy(&fs::read(entry.path().join("environ")).ok()?).into_owned();
-            (variables.contains(&self.mark) && variables.contains(variable)).then_some(pid)
-        };
-        fs::read_dir("/proc").unwrap().flatten().filter_map(belongs).collect()
+        marked_processes(&self.mark, variable)
     }
 
     /// Waits for the launcher and for every process of the job. All output counts as standard error.
@@ -134,6 +124,16 @@ impl Drop for Running {
     }
 }
 
+/// The live processes whose environment holds `JOB_MARK=mark` and `variable`.
+pub fn marked_processes(mark: &str, variable: &str) -> Vec<Pid> {
+    let belongs = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let variables = String::from_utf8_lossy(&fs::read(entry.path().join("environ")).ok()?).into_owned();
+        (variables.contains(&format!("JOB_MARK={mark}\0")) && variables.contains(variable)).then_some(pid)
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(belongs).collect()
+}
+
 /// Whether `condition` comes true within a generous time.
 pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + Duration::from_secs(20);
@@ -146,10 +146,8 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     true
 }
 
-/// The CPUs that this test may use, which must be two or more.
+/// The CPUs that this test may use.
 pub fn cpus() -> Vec<usize> {
     let allowed = rustix::thread::sched_getaffinity(None).unwrap();
-    let cpus: Vec<usize> = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-    assert!(cpus.len() >= 2, "this test needs two CPUs");
-    cpus
+    (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
 }

@@ -70,7 +70,6 @@ pub fn main(words: &[OsString]) -> u8 {
     }))
 }
 
-#[allow(dead_code)]
 /// Runs this executable as `ranks` bound ranks on this node, and returns the job's exit status.
 pub fn launch_self(ranks: u32, arguments: impl IntoIterator<Item = OsString>) -> Result<u8> {
     let executable = std::env::current_exe().map_err(|cause| Error::system("find this executable", cause))?;
