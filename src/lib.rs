@@ -53,3 +53,9 @@ mod api;
 pub use api::*;
 pub use base::{Error, ErrorKind, Result};
 pub use memory::SharedMemory;
+
+/// Makes doctests of the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
