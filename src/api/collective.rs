@@ -95,7 +95,7 @@ impl Communicator<'_> {
     /// let mut ranks = [1];
     /// world.allreduce(&mut ranks, tagrail::Reduce::Sum)?;
     /// assert_eq!(ranks, [world.size()]);
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Allreduce")]
     pub fn allreduce<T: Number>(&self, data: &mut [T], operation: Reduce) -> Result<()> {
@@ -117,7 +117,7 @@ impl Communicator<'_> {
     /// # tagrail::run(|world| {
     /// let processes = world.allgather(&[std::process::id()])?;
     /// assert_eq!(processes[world.rank()], std::process::id());
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Allgather")]
     pub fn allgather<T: Pod>(&self, data: &[T]) -> Result<Vec<T>> {

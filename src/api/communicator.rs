@@ -72,7 +72,7 @@ impl<'w> Communicator<'w> {
     ///     Ok(())
     /// })?;
     /// assert_eq!(halo, edge);
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     ///
     /// A slice must outlive the scope,
@@ -131,7 +131,7 @@ impl<'w> Communicator<'w> {
     /// # tagrail::run(|world| {
     /// let row = world.split(Some(world.rank() as u32 / 4), 0)?.unwrap();
     /// assert_eq!(row.rank(), world.rank() % 4);
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Comm_split")]
     pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {

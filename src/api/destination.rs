@@ -65,7 +65,7 @@ impl<'c> Destination<'c> {
     /// let me = world.rank();
     /// world.to(me).tag(7).mode(tagrail::Mode::Buffered).send(b"hello")?;
     /// assert_eq!(world.from(me).tag(7).receive_vec::<u8>()?.0, b"hello");
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Send")]
     #[inline]
@@ -94,7 +94,7 @@ impl<'c> Destination<'c> {
     /// let sending = world.to(world.rank()).start_owned(vec![1.5, 2.5])?;
     /// let receiving = world.from(world.rank()).start_owned(vec![0.0; 2])?;
     /// assert_eq!(receiving.wait()?.0, sending.wait()?.0);
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Isend")]
     #[inline]
@@ -122,7 +122,7 @@ impl<'c> Destination<'c> {
     /// let mut neighbour = [0usize];
     /// world.to(right).exchange(&[rank], world.from(left), &mut neighbour)?;
     /// assert_eq!(neighbour, [left]);
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Sendrecv")]
     #[inline]

@@ -57,7 +57,7 @@ impl<'c> Origin<'c> {
     /// world.to(world.rank()).tag(REPLY | 42).mode(tagrail::Mode::Buffered).send(&[0.5f32])?;
     /// let (value, status) = world.from_any().masked_tag(REPLY, REPLY).receive_value::<f32>()?;
     /// assert_eq!((value, status.tag & !REPLY), (0.5, 42));
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[inline]
     pub fn masked_tag(self, tag: u64, mask: u64) -> Self {
@@ -140,7 +140,7 @@ impl<'c> Origin<'c> {
     /// let mut values = world.buffer::<u32>(message.status().count::<u32>()?)?;
     /// message.receive(&mut values)?;
     /// assert_eq!(values, [1, 2, 3]);
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Mprobe")]
     pub fn claim(self) -> Result<Message<'c>> {

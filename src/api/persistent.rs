@@ -25,7 +25,7 @@ use crate::base::{Error, ErrorKind, Result};
 ///     receive.wait()?;
 ///     assert_eq!(receive.buffer()?, [step]);
 /// }
-/// # tagrail::Result::Ok(()) }).unwrap();
+/// # tagrail::Result::<()>::Ok(()) }).unwrap();
 /// ```
 #[derive(Debug)]
 pub struct Persistent<'c, T, A: Allocator = Global> {

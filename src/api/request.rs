@@ -19,7 +19,7 @@ use crate::tagged;
 /// fn movable(_: impl Send + Sync) {}
 /// # tagrail::run(|world| {
 /// movable(world.from_any().start_owned(vec![0u8])?);
-/// # tagrail::Result::Ok(()) }).unwrap();
+/// # tagrail::Result::<()>::Ok(()) }).unwrap();
 /// ```
 /// ```compile_fail,E0277
 /// fn movable(_: impl Send) {}
@@ -64,7 +64,7 @@ impl<'a, B> Request<'a, B> {
     /// # tagrail::run(|world| {
     /// let (buffer, status) = world.from_any().start_owned(vec![9u8])?.cancel()?;
     /// assert_eq!((buffer, status), (vec![9], None));
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias("MPI_Cancel", "MPI_Test_cancelled"))]
     pub fn cancel(self) -> Result<(B, Option<Status>)> {

@@ -54,7 +54,7 @@ impl Communicator<'_> {
     /// let index = world.wait_any(&requests)?.unwrap();
     /// let (text, status) = requests.swap_remove(index).wait()?;
     /// assert_eq!((&text[..], status.tag), (&b"hi"[..], 1));
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias = "MPI_Waitany")]
     pub fn wait_any(&self, requests: &[impl Pending]) -> Result<Option<usize>> {

@@ -78,7 +78,7 @@ impl World<'_> {
     /// let mut field = world.buffer::<f64>(1000)?;
     /// field[7] = 0.5;
     /// assert!(world.buffer::<f64>(1 << 50).is_err());
-    /// # tagrail::Result::Ok(()) }).unwrap();
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[doc(alias("MPI_Alloc_mem", "MPI_Free_mem"))]
     pub fn buffer<T: Zeroable>(&self, count: usize) -> Result<Buffer<T>> {
