@@ -6,8 +6,10 @@
 
 use std::sync::Arc;
 
-/// A nested plan with at most this many blocks is listed block by block in the plan that holds it.
-const INLINED_BLOCKS: usize = 4;
+use smallvec::SmallVec;
+
+/// A plan with at most this many blocks is taken apart, in the plans that hold it and in long copies.
+const FEW_BLOCKS: usize = 8;
 
 /// Which bytes make up one item's packed stream.
 #[derive(Clone, Debug)]
@@ -55,13 +57,13 @@ impl Plan {
         Self { size: self.size * count, offset: self.offset, shape }
     }
 
-    /// Each block's offset and length, if there are only a few.
-    fn few_blocks(&self) -> Option<Vec<(isize, usize)>> {
+    /// Each block's offset from the plan's own and its length, if it is a list of only a few.
+    pub fn few_blocks(&self) -> Option<SmallVec<(isize, usize), FEW_BLOCKS>> {
         match &self.shape {
-            Shape::Scattered { block, offsets } if offsets.len() <= INLINED_BLOCKS => {
+            Shape::Scattered { block, offsets } if offsets.len() <= FEW_BLOCKS => {
                 Some(offsets.iter().map(|&offset| (offset, *block)).collect())
             }
-            Shape::Sequence(parts) if parts.len() <= INLINED_BLOCKS => {
+            Shape::Sequence(parts) if parts.len() <= FEW_BLOCKS => {
                 parts.iter().map(|(_, part)| Some((part.block_offset()?, part.size))).collect()
             }
             _ => None,

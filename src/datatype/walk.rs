@@ -30,12 +30,36 @@ impl<const PACK: bool> Cursor<PACK> {
             if let Some((index, part)) = head {
                 self.item(item, at(index), part);
             }
-            for index in whole.clone() {
-                self.item(item, at(index), 0..item.size);
+            match (whole.len() > 2).then(|| item.few_blocks()).flatten() {
+                Some(fields) => self.records(item, &fields, whole.clone(), at),
+                None => whole.clone().for_each(|index| self.item(item, at(index), 0..item.size)),
             }
             if tail > 0 {
                 self.item(item, at(whole.end), 0..tail);
             }
+        }
+    }
+
+    /// Copies whole items of a few blocks field by field, so that each loop has one width.
+    #[inline(never)]
+    unsafe fn records(
+        &mut self,
+        item: &Plan,
+        fields: &[(isize, usize)],
+        items: Range<usize>,
+        at: impl Fn(usize) -> *mut u8 + Copy,
+    ) {
+        // Few enough that their cache lines are still there for the next field.
+        const BATCH: usize = 64;
+        for first in items.clone().step_by(BATCH) {
+            let (batch, mut packed) = (first..items.end.min(first + BATCH), self.0);
+            for &(offset, size) in fields {
+                let field = move |index| at(index).wrapping_offset(offset.wrapping_add(item.offset));
+                // SAFETY: the fields of the batch are the next part of the caller's range.
+                unsafe { Self(packed).whole(size, item.size - size, batch.clone(), field) };
+                packed = packed.wrapping_add(size);
+            }
+            self.0 = self.0.wrapping_add(batch.len() * item.size);
         }
     }
 
@@ -82,44 +106,53 @@ impl<const PACK: bool> Cursor<PACK> {
             if let Some((index, part)) = head {
                 self.block(at(index).wrapping_add(part.start), part.len());
             }
-            match size {
-                1 => self.short::<1, 0>(1, whole, at),
-                2 => self.short::<2, 0>(2, whole, at),
-                3 => self.short::<2, 1>(3, whole, at),
-                4 => self.short::<4, 0>(4, whole, at),
-                5..8 => self.short::<4, 4>(size, whole, at),
-                8 => self.short::<8, 0>(8, whole, at),
-                9..16 => self.short::<8, 8>(size, whole, at),
-                16 => self.short::<16, 0>(16, whole, at),
-                17..=24 => self.short::<16, 8>(size, whole, at),
-                25..=32 => self.short::<16, 16>(size, whole, at),
-                33..=64 => self.short::<32, 32>(size, whole, at),
-                65..=128 => self.short::<64, 64>(size, whole, at),
-                _ => whole.for_each(|index| self.block(at(index), size)),
-            }
+            self.whole(size, 0, whole, at);
             if tail > 0 {
                 self.block(at(after), tail);
             }
         }
     }
 
-    /// Copies whole blocks as their first `FRONT` and last `BACK` bytes, which are moves of a fixed width.
+    /// Copies whole blocks of `size`, with a `gap` after each in the packed bytes.
     #[inline(always)]
-    unsafe fn short<const FRONT: usize, const BACK: usize>(
+    unsafe fn whole(&mut self, size: usize, gap: usize, blocks: Range<usize>, at: impl Fn(usize) -> *mut u8) {
+        // SAFETY: each arm's widths cover its sizes, and neither is longer.
+        unsafe {
+            match size {
+                1 => self.each(1 + gap, blocks, at, |from, to| ends::<1, 0>(from, to, 1)),
+                2 => self.each(2 + gap, blocks, at, |from, to| ends::<2, 0>(from, to, 2)),
+                3 => self.each(3 + gap, blocks, at, |from, to| ends::<2, 1>(from, to, 3)),
+                4 => self.each(4 + gap, blocks, at, |from, to| ends::<4, 0>(from, to, 4)),
+                5..8 => self.each(size + gap, blocks, at, |from, to| ends::<4, 4>(from, to, size)),
+                8 => self.each(8 + gap, blocks, at, |from, to| ends::<8, 0>(from, to, 8)),
+                9..16 => self.each(size + gap, blocks, at, |from, to| ends::<8, 8>(from, to, size)),
+                16 => self.each(16 + gap, blocks, at, |from, to| ends::<16, 0>(from, to, 16)),
+                17..=24 => self.each(size + gap, blocks, at, |from, to| ends::<16, 8>(from, to, size)),
+                25..=32 => self.each(size + gap, blocks, at, |from, to| ends::<16, 16>(from, to, size)),
+                33..=64 => self.each(size + gap, blocks, at, |from, to| ends::<32, 32>(from, to, size)),
+                65..=128 => self.each(size + gap, blocks, at, |from, to| ends::<64, 64>(from, to, size)),
+                _ => self.each(size + gap, blocks, at, |from, to| ptr::copy_nonoverlapping(from, to, size)),
+            }
+        }
+    }
+
+    /// Gives `copy` the source and destination of each block, which are `step` apart in the packed bytes.
+    #[inline(always)]
+    fn each(
         &mut self,
-        size: usize,
+        step: usize,
         blocks: Range<usize>,
         at: impl Fn(usize) -> *mut u8,
+        copy: impl Fn(*const u8, *mut u8),
     ) {
         let mut packed = self.0;
         for index in blocks {
-            let (from, to) = if PACK { (at(index), packed) } else { (packed, at(index)) };
-            // SAFETY: neither end is longer than the block, which is part of the caller's range.
-            unsafe {
-                ptr::copy_nonoverlapping(from, to, FRONT);
-                ptr::copy_nonoverlapping(from.add(size - BACK), to.add(size - BACK), BACK);
-                packed = packed.add(size);
+            if PACK {
+                copy(at(index), packed)
+            } else {
+                copy(packed, at(index))
             }
+            packed = packed.wrapping_add(step);
         }
         self.0 = packed;
     }
@@ -130,6 +163,16 @@ impl<const PACK: bool> Cursor<PACK> {
         // SAFETY: the block is part of the caller's range.
         unsafe { copy(from, to, bytes) };
         self.0 = self.0.wrapping_add(bytes);
+    }
+}
+
+/// Copies `size` bytes as their first `FRONT` and last `BACK`, which are moves of a fixed width.
+#[inline(always)]
+unsafe fn ends<const FRONT: usize, const BACK: usize>(from: *const u8, to: *mut u8, size: usize) {
+    // SAFETY: the caller gives a block that is no shorter than either end.
+    unsafe {
+        ptr::copy_nonoverlapping(from, to, FRONT);
+        ptr::copy_nonoverlapping(from.add(size - BACK), to.add(size - BACK), BACK);
     }
 }
 

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use tagrail::base::{Peer, Result};
+use tagrail::base::{ContextId, Peer, Result};
 use tagrail::collective::{Runner, Schedule};
 use tagrail::comm::Comm;
 use tagrail::link::Card;
 use tagrail::rails::Rails;
-use tagrail::tagged::{Budget, Census, RequestId, Tagged};
+use tagrail::tagged::{Budget, Census, Envelope, Mode, RequestId, Tagged};
 
+use crate::buffer::Buffer;
 use crate::fabric::{Fabric, Faults, SimulatedLink, Time};
 
 /// A job that is still busy after this is stuck in a loop.
@@ -63,21 +64,20 @@ impl Rank {
 
 pub struct Cluster {
     pub ranks: Vec<Rank>,
-    /// The most that a rank may hold of unexpected messages.
-    pub budget_bytes: usize,
+    allowance: Allowance,
     fabric: Rc<RefCell<Fabric>>,
 }
 
 impl Cluster {
-    pub fn new(size: u32, faults: Faults, Allowance { window, pool }: Allowance, rng: &mut Rng) -> Self {
+    pub fn new(size: u32, faults: Faults, allowance: Allowance, rng: &mut Rng) -> Self {
         let fabric = Rc::new(RefCell::new(Fabric::new(size, faults, rng.fork())));
         let rank = |me: Peer| {
             let rails = Rails::new(me, me.0.into(), None, Some(SimulatedLink { me, fabric: fabric.clone() }));
-            let tagged = Tagged::new(rails, Arc::new(Budget::with_parts(window, pool)));
+            let tagged = Tagged::new(rails, Arc::new(Budget::with_parts(allowance.window, allowance.pool)));
             Rank { tagged, runner: Runner::default(), alarm: None }
         };
         let ranks = (0..size).map(Peer).map(rank).collect();
-        Self { ranks, budget_bytes: size as usize * window + pool, fabric }
+        Self { ranks, allowance, fabric }
     }
 
     /// One with any faults and any budget, down to none, in which some ranks are slow to wake.
@@ -93,6 +93,11 @@ impl Cluster {
 
     pub fn size(&self) -> u32 {
         self.ranks.len() as u32
+    }
+
+    /// The most that a rank may hold of unexpected messages.
+    pub fn budget_bytes(&self) -> usize {
+        self.ranks.len() * self.allowance.window + self.allowance.pool
     }
 
     /// Each rank's view of the communicator of all.
@@ -164,6 +169,25 @@ impl Cluster {
             self.fabric.borrow_mut().wake(peer, due.as_micros() as Time);
         }
         true
+    }
+
+    /// Asserts that, with nothing held, a message well within the budget ends before it is received.
+    pub fn assert_budget_is_back(&mut self, rng: &mut Rng) {
+        let bytes = (self.allowance.window.max(self.allowance.pool) / 4).min(60_000);
+        let [from, peer] = [(); 2].map(|()| Peer(rng.u32(..self.size())));
+        let (to, mut buffer) =
+            (Envelope { peer, context: ContextId::WORLD, tag: 0 }, Buffer::blank(rng, bytes));
+        if bytes == 0 {
+            return;
+        }
+        let send = self.enter(from).send(to, buffer.source(), Mode::Standard);
+        self.settle();
+        assert!(
+            send.is_none_or(|send| self.enter(from).take(send).is_some()),
+            "{peer} has lost part of its budget"
+        );
+        let receive = self.enter(peer).post_receive(Envelope { peer: from, ..to }.into(), buffer.target());
+        self.outcome(peer, receive).unwrap();
     }
 
     /// Asserts that every lane is well and holds nothing.

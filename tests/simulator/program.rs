@@ -82,7 +82,7 @@ impl Programs {
         }
         self.collect();
         let held = self.cluster.ranks[rank.0 as usize].tagged.census().unexpected_bytes;
-        assert!(held <= self.cluster.budget_bytes, "{rank} holds {held} bytes");
+        assert!(held <= self.cluster.budget_bytes(), "{rank} holds {held} bytes");
     }
 
     fn any_rank(&mut self) -> Peer {
@@ -268,6 +268,7 @@ impl Programs {
         }
         self.settle();
         assert!(self.pending.is_empty(), "an operation never ends");
+        self.cluster.assert_budget_is_back(&mut self.rng);
         self.cluster.assert_clean();
         model::check(&self.sends, &self.searches);
         assert!(self.reused.iter().all(Buffer::is_blank), "memory is written after its operation has ended");
@@ -283,7 +284,7 @@ impl Programs {
                 _ => 0,
             });
         let ended: usize = ended.map(|sent| sent.data.len()).sum();
-        assert!(ended <= received.sum::<usize>() + self.cluster.budget_bytes, "{rank} exceeds its budget");
+        assert!(ended <= received.sum::<usize>() + self.cluster.budget_bytes(), "{rank} exceeds its budget");
     }
 
     /// Frees the memory of the operations of ranks whose lane has failed, and checks that it stays untouched.

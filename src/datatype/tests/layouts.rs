@@ -103,6 +103,13 @@ fn blocks_of_every_length_are_copied_exactly() {
 }
 
 #[test]
+fn long_arrays_of_small_items_are_copied_exactly() {
+    for (mut rng, datatype, map) in cases(300).filter(|(_, datatype, _)| datatype.size() < 100) {
+        check_copies(&mut rng, (&datatype, &map), 150, &[5000]);
+    }
+}
+
+#[test]
 fn absolute_addresses_reach_separate_variables() {
     let (first, second) = (Box::new([1_u8, 2, 3]), [4_u8, 5]);
     let addresses = [first.as_ptr(), second.as_ptr()].map(|start| start.expose_provenance().cast_signed());
