@@ -229,6 +229,14 @@ impl Target {
         unsafe { Span::new(base, count, datatype) }.map(Self)
     }
 
+    /// Becomes empty if it keeps a datatype or memory alive.
+    #[inline(always)]
+    pub(crate) fn let_go(&mut self) {
+        if self.0.backing.is_some() {
+            *self = Self::EMPTY;
+        }
+    }
+
     /// Room of its own, which lives as long as any clone, part or source of it. Fill it before reading it.
     pub(crate) fn scratch(bytes: usize) -> Result<Self> {
         Span::owned(bytes).map(Self)

@@ -80,50 +80,48 @@ impl Engine {
 impl Core {
     /// Waits for a request of a locked lane, and frees it. An error is the request's own or its lane's.
     #[inline(always)]
-    pub(super) fn wait_for(
-        &self,
-        cell: &LaneCell,
-        mut lane: Guard<'_, Lane>,
-        id: RequestId,
-    ) -> Result<Status> {
-        match lane.tagged.take(id) {
-            Some(ended) => {
-                self.leave(cell, &mut lane);
-                ended
-            }
-            None => self.poll_until_ended(cell, lane, id),
-        }
-    }
-
-    #[inline(never)]
-    fn poll_until_ended<'a>(
+    pub(super) fn wait_for<'a>(
         &self,
         cell: &'a LaneCell,
         mut lane: Guard<'a, Lane>,
         id: RequestId,
     ) -> Result<Status> {
+        if lane.tagged.is_pending(id) {
+            lane = self.poll_while_pending(cell, lane, id);
+        }
+        self.leave(cell, &mut lane);
+        match lane.tagged.take(id) {
+            Some(ended) => ended,
+            None => Err(lane.tagged.health().expect_err("only a failure ends the wait early")),
+        }
+    }
+
+    /// Returns early only if the lane fails. The status is left for the caller, which keeps it in registers.
+    #[inline(never)]
+    fn poll_while_pending<'a>(
+        &self,
+        cell: &'a LaneCell,
+        mut lane: Guard<'a, Lane>,
+        id: RequestId,
+    ) -> Guard<'a, Lane> {
         let mut patience = Patience::default();
-        loop {
+        while lane.tagged.is_pending(id) {
             let mut is_busy = false;
             for _ in 0..self.polls_per_round() {
-                if !self.poll(cell, &mut lane)? {
-                    std::hint::spin_loop();
-                } else if let Some(ended) = lane.tagged.take(id) {
-                    self.leave(cell, &mut lane);
-                    return ended;
-                } else {
-                    is_busy = true;
+                match self.poll(cell, &mut lane) {
+                    Ok(false) => std::hint::spin_loop(),
+                    Ok(true) if lane.tagged.is_pending(id) => is_busy = true,
+                    _ => return lane,
                 }
             }
             self.introduce(&mut lane);
-            if let Some(ended) = lane.tagged.take(id) {
-                self.leave(cell, &mut lane);
-                return ended;
+            if lane.tagged.is_pending(id) {
+                drop(lane);
+                self.pause(&mut patience, is_busy, Some(cell));
+                lane = cell.lock();
             }
-            drop(lane);
-            self.pause(&mut patience, is_busy, Some(cell));
-            lane = cell.lock();
         }
+        lane
     }
 
     #[inline(always)]

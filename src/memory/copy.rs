@@ -1,6 +1,24 @@
-//! The copy kernel of the fast path.
+//! The copy kernels of the fast path.
 
 use std::ptr;
+
+/// From this length, the processor's own block copy beats a loop of vectors.
+const BLOCK_BYTES: usize = 1 << 10;
+
+/// Room for a short payload inside a queue's entry.
+#[repr(align(8))]
+pub struct ShortBytes(pub [u8; 32]);
+
+impl ShortBytes {
+    /// Starts with `bytes`, if they fit.
+    #[inline(always)]
+    pub fn new(bytes: &[u8]) -> Option<Self> {
+        let mut short = Self([0; _]);
+        // SAFETY: the room was just checked.
+        unsafe { copy(bytes.as_ptr(), short.0.get_mut(..bytes.len())?.as_mut_ptr(), bytes.len()) };
+        Some(short)
+    }
+}
 
 /// Copies `bytes`; up to 16 of them without a call.
 ///
@@ -12,12 +30,33 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
     unsafe {
         match bytes {
             8..=16 => both_ends::<8>(from, to, bytes),
-            17.. => ptr::copy_nonoverlapping(from, to, bytes),
+            17..BLOCK_BYTES => ptr::copy_nonoverlapping(from, to, bytes),
+            BLOCK_BYTES.. => copy_block(from, to, bytes),
             4..=7 => both_ends::<4>(from, to, bytes),
             2..=3 => both_ends::<2>(from, to, bytes),
             1 => ptr::copy_nonoverlapping(from, to, 1),
             0 => {}
         }
+    }
+}
+
+/// `rep movsb` writes whole cache lines without first fetching them from the core that read them last, which
+/// makes it up to three times as fast into a ring. Whether `memcpy` uses it depends on the C library.
+#[inline(never)]
+unsafe fn copy_block(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise; the ABI keeps the direction flag clear.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if std::arch::is_x86_feature_detected!("ermsb") {
+            return std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") bytes => _,
+                options(nostack, preserves_flags),
+            );
+        }
+        ptr::copy_nonoverlapping(from, to, bytes);
     }
 }
 

@@ -39,11 +39,16 @@ impl Route {
         }
     }
 
-    /// How to cut a message of `bytes`. In shared memory, the two ends copy different pieces at once.
+    /// How to cut a message of `bytes`. In shared memory, the two ends copy different pieces at once:
+    /// short ones let the receiver start sooner, and each costs it a wait for the first cache lines.
     pub fn piece_bytes(self, bytes: usize) -> usize {
         match self {
             Self::Loopback | Self::Network => FRAME_BYTES,
-            Self::Shm => (bytes / 8).next_multiple_of(1 << 10).clamp(4 << 10, shm::CHUNK_BYTES),
+            Self::Shm => {
+                let pieces =
+                    bytes.div_ceil(shm::CHUNK_BYTES / 2).clamp(2, 8).max(bytes.div_ceil(shm::CHUNK_BYTES));
+                bytes.div_ceil(pieces).next_multiple_of(64)
+            }
         }
     }
 }

@@ -45,7 +45,11 @@ impl Envelope {
     fn key(&self, class: u8) -> Key {
         let source = if class & ANY_SOURCE == 0 { self.peer.0 } else { 0 };
         let tag = if class & (ANY_TAG | MASKED) == 0 { self.tag } else { 0 };
-        Key { context: self.context.0, tag, source, class }
+        // Multiplying by the golden ratio spreads runs of tags, the common case, evenly over the buckets.
+        const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+        let rest = (self.context.0.wrapping_mul(GOLDEN) ^ u64::from(source) << 3 ^ u64::from(class))
+            .wrapping_mul(GOLDEN);
+        Key { hash: (tag ^ tag >> 32).wrapping_add(rest).wrapping_mul(GOLDEN), class }
     }
 }
 
@@ -107,7 +111,7 @@ impl<R, M> Default for Matcher<R, M> {
     }
 }
 
-impl<R, M> Matcher<R, M> {
+impl<R: Copy, M> Matcher<R, M> {
     /// How many receives and how many messages are waiting.
     #[inline(always)]
     pub fn depths(&self) -> (usize, usize) {
@@ -121,34 +125,47 @@ impl<R, M> Matcher<R, M> {
     }
 
     /// Takes back a receive.
+    #[inline(always)]
     pub fn withdraw(&mut self, place: Place) -> R {
-        self.posted.remove(place).1
+        let receive = self.posted.get(place).1;
+        self.posted.discard(place);
+        receive
     }
 
     /// Takes out the oldest receive that the message fits.
     #[inline(always)]
     pub fn take_receive(&mut self, envelope: &Envelope) -> Option<R> {
         let (oldest, (pattern, _)) = self.posted.oldest()?;
-        let place = if pattern.fits(envelope) { oldest } else { self.search_posted(*envelope)? };
-        Some(self.posted.remove(place).1)
+        let place = if pattern.fits(envelope) {
+            oldest
+        } else {
+            self.search_posted(envelope.peer, envelope.context, envelope.tag)?
+        };
+        Some(self.withdraw(place))
     }
 
     #[inline(never)]
-    fn search_posted(&mut self, envelope: Envelope) -> Option<Place> {
+    fn search_posted(&mut self, peer: Peer, context: ContextId, tag: u64) -> Option<Place> {
+        let envelope = Envelope { peer, context, tag };
         let if_fitting =
             |(place, (pattern, _)): (Place, &(Pattern, R))| pattern.fits(&envelope).then_some(place);
         if self.posted.len() <= SHORT {
             return self.posted.iter().find_map(if_fitting);
         }
-        let classes = self.posted.file(0);
-        (0..=MASKED | ANY_SOURCE)
-            .filter(|class| classes >> class & 1 != 0)
-            .filter_map(|class| self.posted.filed_under(0, envelope.key(class)).find_map(if_fitting))
-            .min_by_key(|&place| self.posted.arrival(place))
+        let (mut classes, mut oldest) = (self.posted.file(0), None);
+        while classes != 0 {
+            let found =
+                self.posted.filed_under(0, envelope.key(classes.trailing_zeros() as u8)).find_map(if_fitting);
+            if found.is_some_and(|found| oldest.is_none_or(|other| self.posted.is_older(found, other))) {
+                oldest = found;
+            }
+            classes &= classes - 1;
+        }
+        oldest
     }
 
     /// Keeps a message that no waiting receive fits.
-    #[inline]
+    #[inline(always)]
     pub fn keep(&mut self, envelope: Envelope, message: M) {
         self.unexpected.push((envelope, message));
     }
@@ -157,12 +174,12 @@ impl<R, M> Matcher<R, M> {
     #[inline(always)]
     pub fn find_message(&mut self, pattern: &Pattern) -> Option<Place> {
         let (oldest, (envelope, _)) = self.unexpected.oldest()?;
-        if pattern.fits(envelope) { Some(oldest) } else { self.find_message_where(*pattern, |_| true) }
+        if pattern.fits(envelope) { Some(oldest) } else { self.find_message_where(pattern, |_| true) }
     }
 
     /// Finds the oldest message that fits and passes `test`.
     #[inline(never)]
-    pub fn find_message_where(&mut self, pattern: Pattern, test: impl Fn(&M) -> bool) -> Option<Place> {
+    pub fn find_message_where(&mut self, pattern: &Pattern, test: impl Fn(&M) -> bool) -> Option<Place> {
         let if_fitting = |(place, (envelope, message)): (Place, &(Envelope, M))| {
             (pattern.fits(envelope) && test(message)).then_some(place)
         };
@@ -170,7 +187,7 @@ impl<R, M> Matcher<R, M> {
             return self.unexpected.iter().find_map(if_fitting);
         }
         let class =
-            if pattern.class() & MASKED == 0 { pattern } else { Pattern { mask: 0, ..pattern } }.class();
+            if pattern.class() & MASKED == 0 { *pattern } else { Pattern { mask: 0, ..*pattern } }.class();
         self.unexpected.file(class.into());
         self.unexpected.filed_under(class.into(), pattern.key(class)).find_map(if_fitting)
     }
@@ -184,6 +201,12 @@ impl<R, M> Matcher<R, M> {
     #[inline]
     pub fn message(&self, place: Place) -> &(Envelope, M) {
         self.unexpected.get(place)
+    }
+
+    /// Drops a message that was found.
+    #[inline]
+    pub fn discard_message(&mut self, place: Place) {
+        self.unexpected.discard(place);
     }
 
     /// Takes out a message that was found.

@@ -19,7 +19,7 @@ use std::time::Duration;
 pub use budget::Budget;
 pub use matcher::{Envelope, Matcher, Pattern};
 use peers::Peers;
-use receiving::{Message, Receive, Transfer};
+use receiving::{Message, Transfer};
 pub use requests::{MAX_REQUESTS, RequestId, Started, Status};
 use requests::{Requests, Stage};
 use slab::Slab;
@@ -66,7 +66,7 @@ pub struct Tagged<L> {
 
 struct State {
     peers: Peers,
-    matcher: Matcher<Receive, Message>,
+    matcher: Matcher<RequestId, Message>,
     requests: Requests,
     transfers: Slab<Transfer>,
     claimed: Slab<(Envelope, Message)>,
@@ -140,41 +140,36 @@ impl<L: Link> Tagged<L> {
     #[inline(always)]
     pub fn post_receive(&mut self, pattern: Pattern, into: Target) -> RequestId {
         let State { matcher, requests, .. } = &mut self.state;
-        match matcher.find_message(&pattern) {
-            None => requests.open(
-                #[inline(always)]
-                |id| Stage::Posted(matcher.post(pattern, Receive { id, into })),
-            ),
-            Some(place) => self.receive_unexpected(place, into),
+        let found = matcher.find_message(&pattern);
+        let id = requests.open_receive(
+            into,
+            #[inline(always)]
+            |id| if found.is_none() { Stage::Posted(matcher.post(pattern, id)) } else { Stage::Running },
+        );
+        if let Some(place) = found {
+            self.receive_found(place, id);
         }
+        id
     }
 
     #[inline(never)]
-    fn receive_unexpected(&mut self, place: queue::Place, into: Target) -> RequestId {
-        let message = self.state.matcher.take_message(place);
-        self.receive_message(message, into)
-    }
-
-    #[inline]
-    fn receive_message(&mut self, (from, message): (Envelope, Message), into: Target) -> RequestId {
-        let id = self.open();
-        self.state.deliver(from, message, Receive { id, into });
+    fn receive_found(&mut self, place: queue::Place, id: RequestId) {
+        self.state.deliver_found(place, id);
         self.follow_up();
-        id
     }
 
     /// Describes the oldest waiting message that fits.
     pub fn probe(&mut self, pattern: Pattern) -> Option<Status> {
         let place = self.state.matcher.find_message(&pattern)?;
         let (from, message) = self.state.matcher.message(place);
-        Some(receiving::status(*from, message.length, message.length))
+        Some(Status::of(*from, message.length, message.length))
     }
 
     /// The same, and keeps that message for [`receive_claimed`](Self::receive_claimed) alone.
     pub fn claim(&mut self, pattern: Pattern) -> Option<(MessageId, Status)> {
         let place = self.state.matcher.find_message(&pattern)?;
         let (from, message) = self.state.matcher.take_message(place);
-        let status = receiving::status(from, message.length, message.length);
+        let status = Status::of(from, message.length, message.length);
         Some((MessageId(self.state.claimed.insert((from, message)) as u32), status))
     }
 
@@ -182,8 +177,11 @@ impl<L: Link> Tagged<L> {
     pub fn receive_claimed(&mut self, message: MessageId, into: Target) -> Result<RequestId> {
         let unknown =
             || Error::new(ErrorKind::Request, "the message is unknown; it may have been received already");
-        let message = self.state.claimed.try_remove(message.0 as usize).ok_or_else(unknown)?;
-        Ok(self.receive_message(message, into))
+        let (from, message) = self.state.claimed.try_remove(message.0 as usize).ok_or_else(unknown)?;
+        let id = self.state.requests.open_receive(into, |_| Stage::Running);
+        self.state.deliver(from, message, id);
+        self.follow_up();
+        Ok(id)
     }
 
     /// Makes a request that a higher layer will [`finish`](Self::finish).
@@ -207,6 +205,12 @@ impl<L: Link> Tagged<L> {
         self.state.requests.take(id)
     }
 
+    /// Whether a request is known and has not ended.
+    #[inline(always)]
+    pub fn is_pending(&self, id: RequestId) -> bool {
+        self.state.requests.is_pending(id)
+    }
+
     /// Says how a request ended, if it has.
     pub fn peek(&self, id: RequestId) -> Option<Result<Status>> {
         self.state.requests.peek(id)
@@ -222,7 +226,7 @@ impl<L: Link> Tagged<L> {
         match self.state.requests.stage(id)? {
             Stage::Posted(place) => {
                 self.state.matcher.withdraw(place);
-                self.state.requests.finish(id, Status::CANCELLED);
+                self.state.requests.cancel_receive(id);
             }
             Stage::Sending => self.cancel_send(id),
             _ => {}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::budget::Budget;
 use super::requests::RequestId;
 use super::wire::{Accept, Contexts, Kind};
-use crate::base::{Peer, PeerMap, Traffic};
+use crate::base::{ContextId, Peer, PeerMap, Traffic};
 use crate::link::Head;
 
 /// Something to send that must keep its place among the messages.
@@ -18,7 +18,7 @@ pub enum Job {
     /// The answer to the offer of the peer's send with this id.
     Accept(u32, Accept),
     /// The request to drop the message of a send.
-    Cancel { context: crate::base::ContextId, tag: u64, send: RequestId },
+    Cancel { context: ContextId, tag: u64, send: RequestId },
 }
 
 #[derive(Default)]
@@ -42,6 +42,15 @@ pub struct PeerState {
 
     is_pumped: bool,
     is_awaited: bool,
+}
+
+impl PeerState {
+    /// Adds to the peer's refund, and says whether that is now worth a frame.
+    #[inline(always)]
+    pub fn owe(&mut self, cost: usize) -> bool {
+        self.refund += cost;
+        self.refund >= self.window / 4
+    }
 }
 
 pub struct Peers {
@@ -107,9 +116,7 @@ impl Peers {
     /// Owes `peer` the credit of a message that is gone, and pays in batches.
     #[inline(always)]
     pub fn refund(&mut self, peer: Peer, cost: usize) {
-        let state = self.state(peer);
-        state.refund += cost;
-        if state.refund >= state.window / 4 {
+        if self.state(peer).owe(cost) {
             self.pay(peer);
         }
     }

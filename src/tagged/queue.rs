@@ -1,30 +1,18 @@
 //! A queue in order of arrival that can also find the oldest entry with a given key, in constant time.
 //!
 //! Each of its *ways* files entries under another key. A way's index is built only when a search needs it,
-//! so traffic that matches in order never hashes.
-
-use hashbrown::HashMap;
-use hashbrown::hash_map::Entry;
+//! so traffic that matches in order never hashes. The buckets are lists through the entries themselves, in
+//! order of arrival, so that removing one needs no search.
 
 const NONE: u32 = u32::MAX;
 /// A queue that has drained keeps room for this many entries.
 const KEPT_ENTRIES: usize = 1 << 14;
 
-/// What entries are filed under. `class` says which of the other fields count.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What entries are filed under: a hash, whose top bits are the best, and one of 8 classes.
+#[derive(Clone, Copy)]
 pub struct Key {
-    pub context: u64,
-    pub tag: u64,
-    pub source: u32,
+    pub hash: u64,
     pub class: u8,
-}
-
-impl std::hash::Hash for Key {
-    #[inline]
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        let rest = self.context.rotate_left(24) ^ u64::from(self.source) << 3 ^ u64::from(self.class);
-        state.write_u128(u128::from(self.tag) << 64 | u128::from(rest));
-    }
 }
 
 /// An entry with a key for each way.
@@ -49,17 +37,27 @@ struct Node<T, const WAYS: usize> {
     arrival: u64,
     /// Among all entries; in a free node, `newer` is the next free one.
     all: Links,
-    alike: [Links; WAYS],
+    /// Its bucket in each way, and its neighbours there.
+    filed: [(u32, Links); WAYS],
 }
 
 #[derive(Default)]
 struct Way {
-    /// The oldest and the newest entry with each key.
-    chains: HashMap<Key, (u32, u32), foldhash::fast::FixedState>,
+    /// Each bucket's ends, as the neighbours of a place before the oldest and after the newest. Their number
+    /// is a power of two, and no less than that of the filed entries.
+    buckets: Vec<Links>,
+    entries: u32,
     /// Entries that arrived before this are filed.
     filed_until: u64,
     /// A bit for each class that has been filed since the index was last empty.
     classes: u8,
+}
+
+impl Way {
+    #[inline]
+    fn bucket(&self, key: Key) -> u32 {
+        (((key.hash >> 32) * self.buckets.len() as u64) >> 32) as u32
+    }
 }
 
 pub struct Queue<T, const WAYS: usize> {
@@ -122,7 +120,7 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
     #[cold]
     fn grow(&mut self) {
         self.free = self.nodes.len() as u32;
-        self.nodes.push(Node { value: None, arrival: 0, all: UNLINKED, alike: [UNLINKED; WAYS] });
+        self.nodes.push(Node { value: None, arrival: 0, all: UNLINKED, filed: [(0, UNLINKED); WAYS] });
     }
 
     #[inline(always)]
@@ -131,14 +129,25 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, Place(place): Place) -> T {
+    pub fn remove(&mut self, place: Place) -> T {
+        self.remove_with(place, |value| value.take().expect("the entry is there"))
+    }
+
+    /// Removes an entry without moving it.
+    #[inline(always)]
+    pub fn discard(&mut self, place: Place) {
+        self.remove_with(place, |value| *value = None);
+    }
+
+    #[inline(always)]
+    fn remove_with<U>(&mut self, Place(place): Place, empty: impl FnOnce(&mut Option<T>) -> U) -> U {
         if self.nodes[place as usize].arrival < self.filed_until {
             self.unfile(place);
         }
         let node = &mut self.nodes[place as usize];
         let Links { older, newer } = node.all;
         node.all.newer = std::mem::replace(&mut self.free, place);
-        let value = node.value.take().expect("the entry is there");
+        let value = empty(&mut node.value);
         match self.nodes.get_mut(older as usize) {
             Some(older) => older.all.newer = newer,
             None => self.oldest = newer,
@@ -178,17 +187,16 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
         self.ways[way].classes
     }
 
-    /// The entries that [`file`](Self::file) put under `key`, oldest first.
+    /// The entries that [`file`](Self::file) put under `key`, oldest first, and now and then another.
     #[inline]
     pub fn filed_under(&self, way: usize, key: Key) -> impl Iterator<Item = (Place, &T)> {
-        let oldest = self.ways[way].chains.get(&key).map_or(NONE, |&(oldest, _)| oldest);
-        self.follow(oldest, move |node| node.alike[way])
+        let oldest = self.ways[way].buckets[self.ways[way].bucket(key) as usize].newer;
+        self.follow(oldest, move |node| node.filed[way].1)
     }
 
-    /// Smaller for older entries.
     #[inline]
-    pub fn arrival(&self, place: Place) -> u64 {
-        self.nodes[place.0 as usize].arrival
+    pub fn is_older(&self, one: Place, other: Place) -> bool {
+        self.nodes[one.0 as usize].arrival < self.nodes[other.0 as usize].arrival
     }
 
     #[inline]
@@ -204,51 +212,53 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
     }
 
     fn file_newcomers(&mut self, way: usize) {
-        let Way { chains, filed_until, classes } = &mut self.ways[way];
-        let (mut place, mut older) = (NONE, self.newest);
-        while let Some(node) = self.nodes.get(older as usize).filter(|node| node.arrival >= *filed_until) {
-            (place, older) = (older, node.all.older);
+        let index = &mut self.ways[way];
+        if index.buckets.len() < 2 * self.len as usize {
+            *index = Way {
+                buckets: vec![UNLINKED; (4 * self.len as usize).next_power_of_two()],
+                ..Way::default()
+            };
         }
-        if chains.is_empty() {
-            *classes = 0;
+        let mut place = self.oldest;
+        if index.entries == 0 {
+            index.classes = 0;
+        } else {
+            let mut older = self.newest;
+            place = NONE;
+            while let Some(node) =
+                self.nodes.get(older as usize).filter(|node| node.arrival >= index.filed_until)
+            {
+                (place, older) = (older, node.all.older);
+            }
         }
         while let Some(node) = self.nodes.get_mut(place as usize) {
             let key = node.value.as_ref().expect("the entry is there").key(way);
-            *classes |= 1 << key.class;
-            let chain = chains.entry(key).or_insert((place, NONE));
-            let older = std::mem::replace(&mut chain.1, place);
-            node.alike[way] = Links { older, newer: NONE };
+            index.classes |= 1 << key.class;
+            let bucket = index.bucket(key);
+            let ends = &mut index.buckets[bucket as usize];
+            let older = std::mem::replace(&mut ends.older, place);
+            node.filed[way] = (bucket, Links { older, newer: NONE });
             let next = node.all.newer;
-            if let Some(older) = self.nodes.get_mut(older as usize) {
-                older.alike[way].newer = place;
-            }
+            self.nodes.get_mut(older as usize).map_or(ends, |older| &mut older.filed[way].1).newer = place;
             place = next;
         }
-        (*filed_until, self.filed_until) = (self.arrivals, self.arrivals);
+        (index.entries, index.filed_until, self.filed_until) = (self.len, self.arrivals, self.arrivals);
     }
 
     #[inline(never)]
     fn unfile(&mut self, place: u32) {
-        for (way, Way { chains, filed_until, .. }) in self.ways.iter_mut().enumerate() {
+        for (way, index) in self.ways.iter_mut().enumerate() {
             let node = &self.nodes[place as usize];
-            if node.arrival >= *filed_until {
-                continue;
-            }
-            let Links { older, newer } = node.alike[way];
-            if older == NONE || newer == NONE {
-                let key = node.value.as_ref().expect("the entry is there").key(way);
-                let Entry::Occupied(mut chain) = chains.entry(key) else { unreachable!("it was filed") };
-                match (older, newer) {
-                    (NONE, NONE) => _ = chain.remove(),
-                    (NONE, _) => chain.get_mut().0 = newer,
-                    _ => chain.get_mut().1 = older,
-                }
-            }
-            if let Some(older) = self.nodes.get_mut(older as usize) {
-                older.alike[way].newer = newer;
-            }
-            if let Some(newer) = self.nodes.get_mut(newer as usize) {
-                newer.alike[way].older = older;
+            if node.arrival < index.filed_until {
+                let (bucket, Links { older, newer }) = node.filed[way];
+                let ends = &mut index.buckets[bucket as usize];
+                self.nodes
+                    .get_mut(older as usize)
+                    .map_or(&mut *ends, |older| &mut older.filed[way].1)
+                    .newer = newer;
+                self.nodes.get_mut(newer as usize).map_or(ends, |newer| &mut newer.filed[way].1).older =
+                    older;
+                index.entries -= 1;
             }
         }
     }

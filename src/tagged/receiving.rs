@@ -1,24 +1,17 @@
 //! The receiver's side: what each frame does, and how a message reaches its buffer once it is matched.
 
-use smallvec::SmallVec;
-
 use super::budget::cost;
 use super::peers::Job;
+use super::queue::Place;
 use super::requests::{RequestId, Status};
 use super::wire::{Accept, BEGUN, ExposedOffer, Kind, Offer, parse};
 use super::{Envelope, Errand, State};
-use crate::base::Peer;
-use crate::datatype::Target;
+use crate::base::{ContextId, Peer};
 use crate::link::{Head, Remote, Sink, garbled};
+use crate::memory::copy::ShortBytes;
 
 /// No link sends more than this unasked. It bounds what a frame can make the receiver allocate.
 const MAX_UNASKED_BYTES: usize = 1 << 20;
-
-/// A receive, in the matcher or matched.
-pub struct Receive {
-    pub id: RequestId,
-    pub into: Target,
-}
 
 /// A message that no receive has taken yet.
 pub struct Message {
@@ -30,7 +23,8 @@ pub struct Message {
 }
 
 enum Body {
-    Here(SmallVec<u8, 32>),
+    Short(ShortBytes),
+    Long(Box<[u8]>),
     /// In this transfer's own buffer, whole or in part.
     Transfer(usize),
     WithSender(Option<Remote>),
@@ -56,12 +50,7 @@ pub struct Transfer {
 
 enum Destination {
     Buffer(Vec<u8>),
-    Receive(Receive),
-}
-
-#[inline(always)]
-pub fn status(from: Envelope, length: usize, room: usize) -> Status {
-    Status { source: from.peer, tag: from.tag, bytes: length.min(room), length, cancelled: false }
+    Receive(RequestId),
 }
 
 impl Sink for State {
@@ -74,14 +63,15 @@ impl Sink for State {
         let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
         let confirm = state.confirm.take();
         state.received.count(payload.len());
-        let Some(Receive { id, into }) = self.matcher.take_receive(&from) else {
-            self.keep_whole(from, payload, confirm);
+        let Some(id) = self.matcher.take_receive(&from) else {
+            self.keep_whole(peer, from.context, from.tag, payload, confirm);
             return true;
         };
-        let status = status(from, payload.len(), into.bytes());
-        into.unpack(0, &payload[..status.bytes]);
-        self.requests.finish(id, status);
-        self.peers.refund(peer, cost(payload.len()));
+        self.requests.store(id, 0, payload);
+        self.requests.finish_receive(id, from, payload.len());
+        if state.owe(cost(payload.len())) {
+            self.peers.pay(peer);
+        }
         if let Some(send) = confirm {
             self.peers.signal(peer, Kind::Done, send.into());
         }
@@ -110,9 +100,13 @@ impl State {
     }
 
     #[inline(never)]
-    fn keep_whole(&mut self, from: Envelope, payload: &[u8], send: Option<u32>) {
-        let body = Body::Here(payload.into());
-        self.matcher.keep(from, Message { length: payload.len(), body, paid_by: Payer::Window, send });
+    fn keep_whole(&mut self, peer: Peer, context: ContextId, tag: u64, payload: &[u8], send: Option<u32>) {
+        let from = Envelope { peer, context, tag };
+        let message = |body| Message { length: payload.len(), body, paid_by: Payer::Window, send };
+        match ShortBytes::new(payload) {
+            Some(short) => self.matcher.keep(from, message(Body::Short(short))),
+            None => self.matcher.keep(from, message(Body::Long(payload.into()))),
+        }
     }
 
     #[inline(never)]
@@ -146,7 +140,7 @@ impl State {
             Kind::Confirm => state.confirm = Some(head.tag.try_into().ok()?),
             Kind::Cancel => self.on_cancel(from, parse(payload)?),
             Kind::Credit => state.credit = state.credit.checked_add(head.tag.try_into().ok()?)?,
-            Kind::Context => state.contexts_in.put(crate::base::ContextId(head.tag)),
+            Kind::Context => state.contexts_in.put(ContextId(head.tag)),
         }
         Some(())
     }
@@ -209,7 +203,7 @@ impl State {
                 buffer.reserve_exact(transfer.end - buffer.len());
                 buffer.extend_from_slice(piece);
             }
-            Destination::Receive(receive) => receive.store(transfer.offset, piece),
+            Destination::Receive(receive) => self.requests.store(*receive, transfer.offset, piece),
         }
         transfer.offset += piece.len();
         self.finish_if_whole(place);
@@ -218,7 +212,7 @@ impl State {
 
     fn on_cancel(&mut self, from: Envelope, send: u32) {
         if let Some(place) =
-            self.matcher.find_message_where(from.into(), |message| message.send == Some(send))
+            self.matcher.find_message_where(&from.into(), |message| message.send == Some(send))
         {
             let (_, message) = self.matcher.take_message(place);
             self.settle(from.peer, &message);
@@ -226,46 +220,71 @@ impl State {
         }
     }
 
-    /// Gives a message to the receive that it matched.
+    /// Gives the message at `place` in the matcher to a new receive.
     #[inline]
-    pub(super) fn deliver(&mut self, from: Envelope, message: Message, receive: Receive) {
+    pub(super) fn deliver_found(&mut self, place: Place, receive: RequestId) {
+        // The common case is served where it lies: moving it out would take longer than the rest.
+        if let (from, Message { length, body: Body::Short(short), send: None, .. }) =
+            self.matcher.message(place)
+        {
+            self.requests.store(receive, 0, &short.0[..*length]);
+            self.requests.finish_receive(receive, *from, *length);
+            self.peers.refund(from.peer, cost(*length));
+            self.matcher.discard_message(place);
+        } else {
+            let (from, message) = self.matcher.take_message(place);
+            self.deliver(from, message, receive);
+        }
+    }
+
+    /// Gives a message to the receive that it matched.
+    pub(super) fn deliver(&mut self, from: Envelope, message: Message, receive: RequestId) {
         self.settle(from.peer, &message);
-        self.requests.set_running(receive.id);
-        let status = status(from, message.length, receive.into.bytes());
-        match message.body {
-            Body::Here(data) => {
-                receive.store(0, &data);
-                self.requests.finish(receive.id, status);
-                if let Some(send) = message.send {
-                    self.peers.signal(from.peer, Kind::Done, send.into());
-                }
-            }
-            Body::Transfer(place) => {
-                let into = &mut self.transfers[place].into;
-                if let Destination::Buffer(so_far) = into {
-                    receive.store(0, so_far);
-                }
-                *into = Destination::Receive(receive);
-                self.finish_if_whole(place);
-            }
-            Body::WithSender(remote) => {
+        self.requests.set_running(receive);
+        let data = match &message.body {
+            Body::Short(short) => &short.0[..message.length],
+            Body::Long(data) => data,
+            &Body::Transfer(place) => return self.redirect(place, receive),
+            &Body::WithSender(remote) => {
                 let send = message.send.expect("an offer names its send");
-                let region = receive.into.region().filter(|_| status.bytes > 0);
-                let place =
-                    self.open_transfer(from, message.length, status.bytes, Destination::Receive(receive));
-                if let (Some(remote), Some(region)) = (remote, region) {
-                    self.transfers[place].reading = Some(send);
-                    self.errands.push(Errand::Read(
-                        from.peer,
-                        remote,
-                        region.part(0, status.bytes),
-                        place as u64,
-                    ));
-                } else {
-                    self.accept(place, send);
-                    self.finish_if_whole(place);
-                }
+                return self.fetch(from, message.length, send, remote, receive);
             }
+        };
+        self.requests.store(receive, 0, data);
+        self.requests.finish_receive(receive, from, message.length);
+        if let Some(send) = message.send {
+            self.peers.signal(from.peer, Kind::Done, send.into());
+        }
+    }
+
+    /// Moves what a transfer has so far to a receive, which takes the rest directly.
+    fn redirect(&mut self, place: usize, receive: RequestId) {
+        let before = std::mem::replace(&mut self.transfers[place].into, Destination::Receive(receive));
+        if let Destination::Buffer(so_far) = before {
+            self.requests.store(receive, 0, &so_far);
+        }
+        self.finish_if_whole(place);
+    }
+
+    /// Gets as much of an offered message as the receive has room for: by a read if possible.
+    fn fetch(
+        &mut self,
+        from: Envelope,
+        length: usize,
+        send: u32,
+        remote: Option<Remote>,
+        receive: RequestId,
+    ) {
+        let into = self.requests.target(receive);
+        let bytes = length.min(into.bytes());
+        let region = into.region().filter(|_| bytes > 0);
+        let place = self.open_transfer(from, length, bytes, Destination::Receive(receive));
+        if let (Some(remote), Some(region)) = (remote, region) {
+            self.transfers[place].reading = Some(send);
+            self.errands.push(Errand::Read(from.peer, remote, region.part(0, bytes), place as u64));
+        } else {
+            self.accept(place, send);
+            self.finish_if_whole(place);
         }
     }
 
@@ -292,7 +311,7 @@ impl State {
     fn finish_if_whole(&mut self, place: usize) {
         let Transfer { from, length, offset, end, into, .. } = &self.transfers[place];
         if let (true, Destination::Receive(receive)) = (offset == end, into) {
-            self.requests.finish(receive.id, status(*from, *length, receive.into.bytes()));
+            self.requests.finish_receive(*receive, *from, *length);
             self.transfers.remove(place);
         }
     }
@@ -304,16 +323,5 @@ impl State {
             .filter(|(_, message)| !matches!(message.paid_by, Payer::Nobody))
             .map(|(_, message)| message.length)
             .sum()
-    }
-}
-
-impl Receive {
-    /// Stores as much of a piece as there is room for.
-    #[inline]
-    fn store(&self, offset: usize, piece: &[u8]) {
-        let bytes = piece.len().min(self.into.bytes().saturating_sub(offset));
-        if bytes > 0 {
-            self.into.unpack(offset, &piece[..bytes]);
-        }
     }
 }

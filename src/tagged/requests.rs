@@ -1,8 +1,10 @@
 //! The slots of operations that have not been waited for, and what they end with.
 
+use super::Envelope;
 use super::queue::Place;
 use super::sending::Send;
 use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::datatype::Target;
 
 /// The most requests that a lane holds at once. It keeps a request's number within a C handle.
 pub const MAX_REQUESTS: usize = 1 << 24;
@@ -30,6 +32,11 @@ impl Status {
     /// That of an operation which received nothing.
     pub const EMPTY: Self = Self { source: Peer(0), tag: 0, bytes: 0, length: 0, cancelled: false };
     pub(super) const CANCELLED: Self = Self { cancelled: true, ..Self::EMPTY };
+
+    #[inline(always)]
+    pub(super) fn of(from: Envelope, length: usize, room: usize) -> Self {
+        Self { source: from.peer, tag: from.tag, bytes: length.min(room), length, cancelled: false }
+    }
 
     /// Makes an error of a message that did not fit.
     #[inline(always)]
@@ -75,6 +82,8 @@ pub(super) struct Slot {
     /// Nobody will wait for it, so it is freed when it ends.
     is_released: bool,
     status: Status,
+    /// The buffer of a receive, until it ends.
+    into: Target,
     error: Option<Error>,
     send: Option<Send>,
 }
@@ -116,7 +125,52 @@ impl Requests {
     fn grow(&mut self) {
         self.free = self.slots.len() as u32;
         let stage = Stage::Free { next: NONE };
-        self.slots.push(Slot { stage, is_released: false, status: Status::EMPTY, error: None, send: None });
+        self.slots.push(Slot {
+            stage,
+            is_released: false,
+            status: Status::EMPTY,
+            into: Target::EMPTY,
+            error: None,
+            send: None,
+        });
+    }
+
+    /// The same, for a receive.
+    #[inline(always)]
+    pub fn open_receive(&mut self, into: Target, start: impl FnOnce(RequestId) -> Stage) -> RequestId {
+        let id = self.open(start);
+        // A free slot's target holds nothing that needs dropping.
+        std::mem::forget(std::mem::replace(&mut self.slots[id.0 as usize].into, into));
+        id
+    }
+
+    /// The buffer of a receive.
+    #[inline(always)]
+    pub fn target(&self, id: RequestId) -> &Target {
+        &self.slots[id.0 as usize].into
+    }
+
+    /// Stores as much of a piece of its message as a receive has room for.
+    #[inline(always)]
+    pub fn store(&self, id: RequestId, offset: usize, piece: &[u8]) {
+        let into = self.target(id);
+        if let Some(room) = into.bytes().checked_sub(offset) {
+            into.unpack(offset, &piece[..piece.len().min(room)]);
+        }
+    }
+
+    /// Ends a receive that has stored its message of `length` bytes.
+    #[inline(always)]
+    pub fn finish_receive(&mut self, id: RequestId, from: Envelope, length: usize) {
+        let into = &mut self.slots[id.0 as usize].into;
+        let status = Status::of(from, length, into.bytes());
+        into.let_go();
+        self.finish(id, status);
+    }
+
+    pub fn cancel_receive(&mut self, id: RequestId) {
+        self.slots[id.0 as usize].into.let_go();
+        self.finish(id, Status::CANCELLED);
     }
 
     pub fn open_send(&mut self, send: Send) -> RequestId {
@@ -178,21 +232,23 @@ impl Requests {
         }
     }
 
+    /// Whether [`take`](Self::take) would give `None`.
+    #[inline(always)]
+    pub fn is_pending(&self, id: RequestId) -> bool {
+        matches!(
+            self.slots.get(id.0 as usize),
+            Some(Slot { stage: Stage::Posted(_) | Stage::Sending | Stage::Running, is_released: false, .. })
+        )
+    }
+
     /// Frees a request that has ended, and says how it did.
     #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Result<Status>> {
-        match self.slots.get_mut(id.0 as usize) {
-            Some(slot @ Slot { stage: Stage::Done, .. }) => {
-                slot.stage = Stage::Free { next: std::mem::replace(&mut self.free, id.0) };
-                Some(Ok(slot.status))
-            }
-            Some(Slot {
-                stage: Stage::Posted(_) | Stage::Sending | Stage::Running,
-                is_released: false,
-                ..
-            }) => None,
-            _ => Some(Err(self.take_error(id))),
+        if let Some(slot @ Slot { stage: Stage::Done, .. }) = self.slots.get_mut(id.0 as usize) {
+            slot.stage = Stage::Free { next: std::mem::replace(&mut self.free, id.0) };
+            return Some(Ok(slot.status));
         }
+        if self.is_pending(id) { None } else { Some(Err(self.take_error(id))) }
     }
 
     #[cold]

@@ -12,9 +12,6 @@ use crate::datatype::Source;
 use crate::link::{FRAME_BYTES, Link, Piece, Remote};
 use crate::rails::{Rails, Route};
 
-/// The longest message that is sent as one frame.
-const WHOLE_BYTES: usize = 4 << 10;
-const _: () = assert!(WHOLE_BYTES <= FRAME_BYTES);
 const NOTHING: &[u8] = &[];
 
 /// A send that could not end at once.
@@ -59,7 +56,7 @@ impl<L: Link> Tagged<L> {
     pub fn send_at_once(&mut self, to: Envelope, data: &Source) -> bool {
         let Some(state) = self.state.peers.states.get_mut(to.peer) else { return false };
         let bytes = data.bytes();
-        bytes <= WHOLE_BYTES
+        bytes <= FRAME_BYTES
             && state.credit >= cost(bytes)
             && state.jobs.is_empty()
             && state.contexts_out.holds(to.context)
@@ -189,7 +186,7 @@ impl<L: Link> Pump<'_, L> {
         }
         if send.step == Step::Queued {
             self.name_context(state, context)?;
-            let is_whole = bytes <= self.route.piece_bytes(bytes).max(WHOLE_BYTES);
+            let is_whole = bytes <= FRAME_BYTES;
             let may_go_unasked = is_whole || send.mode == Mode::Standard && bytes <= self.route.eager_bytes();
             if !may_go_unasked || state.credit < cost(bytes) {
                 self.offer(id, send, may_go_unasked && send.mode == Mode::Standard)?;

@@ -25,6 +25,8 @@ impl<const N: usize> Bytes<N> {
         &self.watchers[offset / WORD_BYTES..(offset + bytes).div_ceil(WORD_BYTES)]
     }
 
+    pub fn prefetch<const TO_WRITE: bool>(&self, _: usize) {}
+
     pub unsafe fn read(&self, offset: usize, bytes: usize) -> &[u8] {
         self.watchers(offset, bytes).iter().for_each(|watcher| watcher.with(|_| ()));
         // SAFETY: the range was just checked.

@@ -29,3 +29,24 @@ impl<const N: usize> Bytes<N> {
         unsafe { std::slice::from_raw_parts_mut(self.0.get().cast::<MaybeUninit<u8>>().add(offset), bytes) }
     }
 }
+
+impl<const N: usize> Bytes<N> {
+    /// Starts to fetch the line at `offset`, so that a later read or write need not wait for it.
+    #[inline(always)]
+    pub fn prefetch<const TO_WRITE: bool>(&self, offset: usize) {
+        let line = self.0.get().cast::<u8>().wrapping_add(offset);
+        // SAFETY: a prefetch changes nothing and never faults.
+        unsafe {
+            cfg_select! {
+                target_arch = "x86_64" => {
+                    if TO_WRITE {
+                        std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+                    } else {
+                        std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+                    }
+                }
+                _ => { std::hint::black_box(line.addr()); }
+            }
+        }
+    }
+}

@@ -17,6 +17,8 @@ use super::{AREA_BYTES, CHUNK_BYTES, Head, Payload, QUEUE_SLOTS, RING_SLOTS};
 
 const INLINE_BYTES: usize = 16;
 const LINE_BYTES: usize = 64;
+/// How far ahead of a stream its sender takes the slots' lines from the receiver's cache.
+const SLOTS_AHEAD: usize = 16;
 
 // The slot's word, from the bottom.
 const TURN: u64 = 1;
@@ -270,6 +272,7 @@ impl Order {
             self.mail_sent ^= TURN;
             (mail, self.mail_sent)
         } else {
+            ring.slots[(at.slots as usize + SLOTS_AHEAD) % RING_SLOTS].body.prefetch::<true>(0);
             (&ring.slots[at.slots as usize % RING_SLOTS], at.turn(RING_SLOTS))
         };
         // SAFETY: the receiver has freed the slot and the room, and there is no other sender.
