@@ -54,6 +54,14 @@ fn an_abort_ends_the_job_with_its_code_under_either_launcher() {
 }
 
 #[test]
+fn a_one_node_job_does_not_spend_time_on_loading_libibverbs() {
+    Job::new(2).run(|world| {
+        assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("libibverbs"));
+        world.barrier()
+    });
+}
+
+#[test]
 fn a_tiny_dev_shm_is_enough_for_32_ranks() {
     isolated(r#"mount -t tmpfs -o size=1m none /dev/shm; $TAGRAIL run "$@""#, 32)
         .run_and_judge(|world| exchange_with_all(world, 10_000), |outcome| assert_silent(&outcome));

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use rdma_mummy_sys::*;
+use super::library::*;
 
 use super::handle::{Handle, check};
 use super::values::BATCH;

@@ -6,6 +6,7 @@
 mod completions;
 mod device;
 mod handle;
+mod library;
 mod pairs;
 mod values;
 

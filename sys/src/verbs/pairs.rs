@@ -3,8 +3,8 @@
 use std::io;
 use std::ptr;
 
+use super::library::{ibv_qp_attr_mask as Mask, *};
 use rdma_mummy_sys::ibv_qp_state::{IBV_QPS_ERR, IBV_QPS_INIT, IBV_QPS_RESET, IBV_QPS_RTR, IBV_QPS_RTS};
-use rdma_mummy_sys::{ibv_qp_attr_mask as Mask, *};
 
 use super::completions::{Completions, Receives};
 use super::handle::{Blank, Handle, Parent, check};
