@@ -133,6 +133,18 @@ impl<const KIND: u32> Handle<KIND> {
         self.0 as u32
     }
 
+    /// A place in a table of 256. It differs for all predefined handles of one kind, in either ABI.
+    #[inline]
+    pub const fn place(self) -> usize {
+        (self.bits() ^ self.bits() >> 24) as u8 as usize
+    }
+
+    /// The whole value, valid or not.
+    #[inline]
+    pub const fn word(self) -> usize {
+        self.0 as usize
+    }
+
     #[inline]
     pub const fn cast<const OTHER: u32>(self) -> Handle<OTHER> {
         Handle(self.0)

@@ -46,12 +46,7 @@ fn typed_blocks(
 ) -> Result<Vec<Target>> {
     let ranks = ranks as usize;
     let places = counts.values(ranks)?.zip(displacements.values(ranks)?).zip(types.values(ranks)?);
-    let blocks = places.map(|((count, offset), datatype)| match count.into() {
-        // Programs leave the datatype of an empty block null.
-        0 => Ok(Target::EMPTY),
-        count => block(buffer, offset.into(), count, datatype),
-    });
-    blocks.collect()
+    places.map(|((count, offset), datatype)| block(buffer, offset.into(), count.into(), datatype)).collect()
 }
 
 fn block(buffer: Buffer, offset: i64, count: i64, datatype: DatatypeHandle) -> Result<Target> {

@@ -12,7 +12,6 @@ use crate::objects::tracked::{Activity, Tracked};
 
 #[inline(always)]
 pub(super) fn receive(
-    engine: &Engine,
     comm: &Communicator,
     pattern: Option<Pattern>,
     into: Target,
@@ -22,7 +21,7 @@ pub(super) fn receive(
         Report::NOBODY.store(status);
         return Ok(());
     };
-    let found = engine.receive(pattern, into)?;
+    let found = comm.engine.receive(pattern, into)?;
     if status.is_some() {
         Report::new(rank_in(comm.core.addressees(), found.source), found).store(status);
     }
@@ -34,6 +33,7 @@ pub(super) fn post(engine: &Engine, pattern: Option<Pattern>, into: Target) -> R
     Ok(pattern.map(|pattern| engine.post_receive(pattern, into)).transpose()?)
 }
 
+#[inline(always)]
 pub fn recv(
     buf: Buffer,
     count: i64,
@@ -44,9 +44,10 @@ pub fn recv(
     status: Option<&Status>,
 ) -> Result {
     let comm = comm.get()?;
-    receive(engine()?, comm, comm.pattern(source, tag)?, datatype.target(buf, count)?, status)
+    receive(comm, comm.pattern(source, tag)?, datatype.target(buf, count)?, status)
 }
 
+#[inline(always)]
 pub fn irecv(
     buf: Buffer,
     count: i64,
@@ -57,13 +58,12 @@ pub fn irecv(
     new: &Cell<RequestHandle>,
 ) -> Result {
     let comm = handle.get()?;
-    new.set(match post(engine()?, comm.pattern(source, tag)?, datatype.target(buf, count)?)? {
-        Some(request) if source != MPI_ANY_SOURCE || comm.keeps_ranks => {
-            request::direct(request, handle, source)
-        }
-        Some(request) => with_group(request, comm)?,
-        None => FROM_NOBODY,
-    });
+    let Some(pattern) = comm.pattern(source, tag)? else {
+        return datatype.target(buf, count).map(|_| new.set(FROM_NOBODY));
+    };
+    let request = comm.engine.post_receive(pattern, datatype.target(buf, count)?)?;
+    let is_plain = source != MPI_ANY_SOURCE || comm.keeps_ranks;
+    new.set(if is_plain { request::direct(request, handle, source) } else { with_group(request, comm)? });
     Ok(())
 }
 

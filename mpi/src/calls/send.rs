@@ -20,11 +20,12 @@ fn start(engine: &Engine, to: Option<Envelope>, data: Source, mode: Mode) -> Res
     Ok(to.map_or(Ok(None), |to| engine.start_send(to, data, mode))?)
 }
 
-fn buffered(engine: &Engine, comm: &Communicator, to: Option<Envelope>, data: Source) -> Result {
+fn buffered(comm: &Communicator, to: Option<Envelope>, data: Source) -> Result {
     let buffer = if comm.buffer.is_attached() { &comm.buffer } else { &buffer::PROCESS };
-    to.map_or(Ok(()), |to| buffer.send(engine, to, data))
+    to.map_or(Ok(()), |to| buffer.send(comm.engine, to, data))
 }
 
+#[inline(always)]
 pub fn send<const SYNCHRONOUS: bool>(
     buf: Buffer,
     count: i64,
@@ -33,11 +34,12 @@ pub fn send<const SYNCHRONOUS: bool>(
     tag: c_int,
     comm: CommHandle,
 ) -> Result {
-    let (to, data) = (comm.get()?.envelope(dest, tag)?, datatype.source(buf, count)?);
-    let Some(to) = to else { return Ok(()) };
-    Ok(engine()?.send(to, data, mode(SYNCHRONOUS))?)
+    let comm = comm.get()?;
+    let Some(to) = comm.envelope(dest, tag)? else { return datatype.source(buf, count).map(drop) };
+    Ok(comm.engine.send(to, datatype.source(buf, count)?, mode(SYNCHRONOUS))?)
 }
 
+#[inline(always)]
 pub fn isend<const SYNCHRONOUS: bool>(
     buf: Buffer,
     count: i64,
@@ -47,8 +49,12 @@ pub fn isend<const SYNCHRONOUS: bool>(
     comm: CommHandle,
     new: &Cell<RequestHandle>,
 ) -> Result {
-    let (to, data) = (comm.get()?.envelope(dest, tag)?, datatype.source(buf, count)?);
-    new.set(request::started(start(engine()?, to, data, mode(SYNCHRONOUS))?, comm));
+    let comm = comm.get()?;
+    let request = match comm.envelope(dest, tag)? {
+        Some(to) => comm.engine.start_send(to, datatype.source(buf, count)?, mode(SYNCHRONOUS))?,
+        None => datatype.source(buf, count).map(|_| None)?,
+    };
+    new.set(request::started(request, comm.handle));
     Ok(())
 }
 
@@ -77,7 +83,7 @@ pub fn bsend(
     comm: CommHandle,
 ) -> Result {
     let comm = comm.get()?;
-    buffered(engine()?, comm, comm.envelope(dest, tag)?, datatype.source(buf, count)?)
+    buffered(comm, comm.envelope(dest, tag)?, datatype.source(buf, count)?)
 }
 
 pub fn ibsend(
@@ -105,8 +111,8 @@ pub fn bsend_init(
 ) -> Result {
     let comm = comm.share()?;
     let (to, data) = (comm.envelope(dest, tag)?, datatype.source(buf, count)?);
-    new.set(Tracked::persistent(comm.handle, move |engine| {
-        buffered(engine, &comm, to, data.clone()).map(|()| Activity::default())
+    new.set(Tracked::persistent(comm.handle, move |_| {
+        buffered(&comm, to, data.clone()).map(|()| Activity::default())
     })?);
     Ok(())
 }
@@ -141,15 +147,15 @@ impl Exchange {
 
     #[inline(always)]
     fn run(self, status: Option<&Status>) -> Result {
-        let engine = engine()?;
+        let engine = self.comm.engine;
         let sending = start(engine, self.to, self.data, Mode::Standard)?;
-        let received = receive(engine, self.comm, self.pattern, self.into, status);
+        let received = receive(self.comm, self.pattern, self.into, status);
         sending.map(|request| engine.wait(request)).transpose()?;
         received
     }
 
     fn start(self, new: &Cell<RequestHandle>) -> Result {
-        let engine = engine()?;
+        let engine = self.comm.engine;
         let receiving = post(engine, self.pattern, self.into)?;
         let sending = start(engine, self.to, self.data, Mode::Standard)
             .inspect_err(|_| receiving.into_iter().for_each(|request| engine.abandon(request)))?;

@@ -1,6 +1,7 @@
 //! Communicators: the engine's own, with what only MPI adds to them.
 
 use std::ffi::c_int;
+use std::hint::cold_path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tagrail::base::Peer;
@@ -12,17 +13,19 @@ use tagrail::tagged::{Envelope, Pattern};
 use super::attributes::Attributes;
 use super::buffer::SendBuffer;
 use super::errhandler::Errhandler;
-use super::registry::Registry;
+use super::registry::{Registry, Shortcuts};
 use super::{library, lock};
 use crate::abi::*;
 use crate::failure::{Failure, Result, ensure, failure};
 
 static COMMUNICATORS: Registry<Communicator, CommHandle> =
     Registry::new("communicator", MPI_ERR_COMM, MPI_COMM_NULL);
+static SHORTCUTS: Shortcuts<Communicator> = Shortcuts::new();
 static WORLD: OnceLock<Arc<Communicator>> = OnceLock::new();
 static SELF: OnceLock<Arc<Communicator>> = OnceLock::new();
 
 pub struct Communicator {
+    pub engine: &'static Engine,
     pub core: Comm,
     pub handle: CommHandle,
     /// Whether each member's rank is its rank in the job.
@@ -34,10 +37,18 @@ pub struct Communicator {
     handler: Mutex<Option<Errhandler>>,
 }
 
-pub fn predefine(engine: &Engine) {
-    let make = |core, handle, name: &str| Communicator::new(core, handle, name.into(), None);
-    WORLD.get_or_init(|| make(Comm::world(engine.me(), engine.size()), MPI_COMM_WORLD, "MPI_COMM_WORLD"));
-    SELF.get_or_init(|| make(Comm::alone(engine.me()), MPI_COMM_SELF, "MPI_COMM_SELF"));
+pub fn predefine(engine: &'static Engine) {
+    for (place, core, handle, name) in [
+        (&WORLD, Comm::world(engine.me(), engine.size()), MPI_COMM_WORLD, "MPI_COMM_WORLD"),
+        (&SELF, Comm::alone(engine.me()), MPI_COMM_SELF, "MPI_COMM_SELF"),
+    ] {
+        SHORTCUTS.add(handle, place.get_or_init(|| Communicator::new(engine, core, handle, name, None)));
+    }
+}
+
+/// Makes every lookup ask whether the library is still running.
+pub fn forget_all() {
+    SHORTCUTS.close();
 }
 
 /// Who handles an error on `comm`. Without a valid one that is `MPI_COMM_SELF`, as MPI-4 has it; but where
@@ -50,12 +61,19 @@ pub fn handler_for(comm: CommHandle) -> (CommHandle, Errhandler) {
 }
 
 impl Communicator {
-    fn new(core: Comm, handle: CommHandle, name: Vec<u8>, handler: Option<Errhandler>) -> Arc<Self> {
+    fn new(
+        engine: &'static Engine,
+        core: Comm,
+        handle: CommHandle,
+        name: &str,
+        handler: Option<Errhandler>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             keeps_ranks: core.addressees().compare(&Group::world(core.size())) == Similarity::Identical,
+            engine,
             core,
             handle,
-            name: Mutex::new(name),
+            name: Mutex::new(name.into()),
             attributes: Attributes::new(handle),
             buffer: SendBuffer::new(),
             handler: Mutex::new(handler),
@@ -65,7 +83,10 @@ impl Communicator {
     /// Registers a communicator that was made from this one.
     pub fn adopt(&self, core: Option<Comm>) -> Result<CommHandle> {
         let Some(core) = core else { return Ok(MPI_COMM_NULL) };
-        COMMUNICATORS.insert_with(|handle| Self::new(core, handle, Vec::new(), self.handler()))
+        let handle =
+            COMMUNICATORS.insert_with(|handle| Self::new(self.engine, core, handle, "", self.handler()))?;
+        SHORTCUTS.add(handle, COMMUNICATORS.get(handle)?);
+        Ok(handle)
     }
 
     pub fn handler(&self) -> Option<Errhandler> {
@@ -77,10 +98,10 @@ impl Communicator {
     }
 
     /// Deletes the attributes, and waits for the buffered sends.
-    pub fn close(&self, engine: &Engine) -> Result {
+    pub fn close(&self) -> Result {
         self.attributes
             .clear()
-            .and_then(|()| self.buffer.flush(engine))
+            .and_then(|()| self.buffer.flush(self.engine))
             .map_err(|failure| failure.on(self.handle))
     }
 
@@ -90,7 +111,10 @@ impl Communicator {
         ensure!(tag >= 0, MPI_ERR_TAG, "a send's tag must lie between 0 and MPI_TAG_UB, but it is {tag}");
         match self.core.addressees().get(dest.cast_unsigned()) {
             Some(peer) => Ok(Some(Envelope { peer, context: self.core.context(), tag: tag as u64 })),
-            None if dest == MPI_PROC_NULL => Ok(None),
+            None if dest == MPI_PROC_NULL => {
+                cold_path();
+                Ok(None)
+            }
             None => Err(self.outside("destination", dest, MPI_ERR_RANK)),
         }
     }
@@ -108,7 +132,10 @@ impl Communicator {
             (Some(_), _) | (_, MPI_ANY_SOURCE) => {
                 Ok(Some(Pattern { source: peer, context: self.core.context(), tag, mask }))
             }
-            (_, MPI_PROC_NULL) => Ok(None),
+            (_, MPI_PROC_NULL) => {
+                cold_path();
+                Ok(None)
+            }
             _ => Err(self.outside("source", source, MPI_ERR_RANK)),
         }
     }
@@ -140,7 +167,6 @@ pub fn rank_in(group: &Group, peer: Peer) -> c_int {
 }
 
 impl CommHandle {
-    #[inline(always)]
     fn predefined(self) -> Result<Option<&'static Arc<Communicator>>> {
         library::engine()?;
         Ok(match self {
@@ -150,8 +176,15 @@ impl CommHandle {
         })
     }
 
+    /// The communicator, between `MPI_Init` and `MPI_Finalize`.
     #[inline(always)]
     pub fn get(self) -> Result<&'static Communicator> {
+        SHORTCUTS.get(self).map_or_else(|| self.look_up(), Ok)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn look_up(self) -> Result<&'static Communicator> {
         self.predefined()?.map_or_else(|| COMMUNICATORS.get(self), |comm| Ok(&**comm))
     }
 
@@ -163,7 +196,8 @@ impl CommHandle {
         if self.predefined()?.is_some() {
             return Err(failure!(MPI_ERR_COMM, "a predefined communicator cannot be freed").on(self));
         }
-        self.share()?.close(library::engine()?)?;
+        self.share()?.close()?;
+        SHORTCUTS.remove(self);
         COMMUNICATORS.remove(self).map(drop)
     }
 }

@@ -1,6 +1,7 @@
 //! Datatypes, and the step from a buffer, a count and a datatype to the engine's `Source` or `Target`.
 #![allow(unsafe_code)]
 
+use std::hint::cold_path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -30,7 +31,7 @@ struct Predefined {
     element: Option<Element>,
 }
 
-/// By [`place`] of the handle.
+/// By the place of the handle.
 static PREDEFINED: [Predefined; 256] = {
     let mut table = [Predefined { handle: MPI_DATATYPE_NULL, dense_size: 0, element: None }; 256];
     let mut index = 0;
@@ -41,18 +42,12 @@ static PREDEFINED: [Predefined; 256] = {
         }
         let handle = DATATYPES[row].0;
         let dense_size = if element.size() == element.extent() { element.size() as u8 } else { 0 };
-        assert!(table[place(handle)].element.is_none());
-        table[place(handle)] = Predefined { handle, dense_size, element: Some(element) };
+        assert!(table[handle.place()].element.is_none());
+        table[handle.place()] = Predefined { handle, dense_size, element: Some(element) };
         index += 1;
     }
     table
 };
-
-/// Differs for all predefined datatypes, in either ABI.
-#[inline]
-const fn place(handle: DatatypeHandle) -> usize {
-    (handle.bits() ^ handle.bits() >> 24) as u8 as usize
-}
 
 impl Type {
     fn new(layout: Datatype, handle: DatatypeHandle, name: &str, committed: bool) -> Arc<Self> {
@@ -69,7 +64,7 @@ impl DatatypeHandle {
     #[inline]
     fn predefined(self) -> Option<&'static Arc<Type>> {
         static TYPES: [OnceLock<Arc<Type>>; Element::ALL.len()] = [const { OnceLock::new() }; _];
-        let entry = &PREDEFINED[place(self)];
+        let entry = &PREDEFINED[self.place()];
         let element = entry.element.filter(|_| entry.handle == self)?;
         Some(TYPES[element as usize].get_or_init(|| Type::new(element.into(), self, element.name(), true)))
     }
@@ -105,11 +100,17 @@ impl DatatypeHandle {
     /// The length of `count` items at `buffer`, if they are plain bytes that need no further check.
     #[inline(always)]
     fn plain_bytes(self, buffer: Buffer, count: i64) -> Option<usize> {
-        let entry = &PREDEFINED[place(self)];
+        let entry = &PREDEFINED[self.place()];
+        if entry.handle != self || entry.dense_size == 0 || !(0..1 << 56).contains(&count) {
+            cold_path();
+            return None;
+        }
         // Null and the named addresses of both ABIs lie between -2 and 2.
-        let is_memory = buffer.0.addr().wrapping_add(2) > 4;
-        let is_plain = entry.handle == self && entry.dense_size != 0 && (0..1 << 56).contains(&count);
-        (is_plain && (is_memory || count == 0)).then(|| count as usize * usize::from(entry.dense_size))
+        if buffer.0.addr().wrapping_add(2) <= 4 {
+            cold_path();
+            return (count == 0).then_some(0);
+        }
+        Some(count as usize * usize::from(entry.dense_size))
     }
 
     #[inline(always)]
@@ -147,7 +148,9 @@ impl DatatypeHandle {
     fn check(self, buffer: Buffer, count: i64) -> Result<(usize, &'static Datatype)> {
         /// `MPI_BOTTOM` is null too, but then the datatype holds addresses, and none lies in the first page.
         const FIRST_PAGE: usize = 4096;
-        let (count, layout) = (argument::count(count, "count")?, self.committed()?);
+        // MPICH lets an empty buffer go without a datatype, and programs rely on that.
+        let datatype = if count == 0 && self == MPI_DATATYPE_NULL { MPI_BYTE } else { self };
+        let (count, layout) = (argument::count(count, "count")?, datatype.committed()?);
         if count > 0 && layout.size() > 0 {
             ensure!(!buffer.is(MPI_IN_PLACE), MPI_ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
             ensure!(

@@ -65,10 +65,11 @@ pub fn finalize() -> Result {
     let engine = engine()?;
     // Libraries hang their own clean-up on these attributes, and it may still communicate.
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
-        comm.get()?.close(engine)?;
+        comm.get()?.close()?;
     }
     buffer::PROCESS.flush(engine)?;
     let outcome = engine.finalize();
+    communicator::forget_all();
     PHASE.store(FINALIZED, Release);
     Ok(outcome?)
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use super::lock;
@@ -121,4 +121,45 @@ impl<T, const KIND: u32> Registry<T, Handle<KIND>> {
 #[inline]
 fn index(payload: u32) -> usize {
     payload as usize % (1 << INDEX_BITS)
+}
+
+/// A shortcut from a handle to its object, in one comparison. An object whose place is taken goes without.
+pub struct Shortcuts<T>([(AtomicUsize, AtomicPtr<T>); 256]);
+
+impl<T> Shortcuts<T> {
+    pub const fn new() -> Self {
+        Self([const { (AtomicUsize::new(0), AtomicPtr::new(ptr::null_mut())) }; _])
+    }
+
+    /// `object` is what the registry's `get` gave, so the shortcut must go before the handle is freed.
+    pub fn add<const KIND: u32>(&self, handle: Handle<KIND>, object: &'static T) {
+        let (owner, place) = &self.0[handle.place()];
+        if place.compare_exchange(ptr::null_mut(), ptr::from_ref(object).cast_mut(), Acquire, Relaxed).is_ok()
+        {
+            // Publishes the object to `get`.
+            owner.store(handle.word(), Release);
+        }
+    }
+
+    #[inline(always)]
+    pub fn get<const KIND: u32>(&self, handle: Handle<KIND>) -> Option<&T> {
+        let (owner, place) = &self.0[handle.place()];
+        // A place with no owner holds 0, which is no handle.
+        let is_owner = owner.load(Acquire) == handle.word() && handle.word() != 0;
+        // SAFETY: an owner's place holds its object, which lives until the program frees the handle.
+        is_owner.then(|| unsafe { &*place.load(Relaxed) })
+    }
+
+    pub fn remove<const KIND: u32>(&self, handle: Handle<KIND>) {
+        let (owner, place) = &self.0[handle.place()];
+        if owner.compare_exchange(handle.word(), 0, Relaxed, Relaxed).is_ok() {
+            // Lets `add` fill the place only once it has no owner.
+            place.store(ptr::null_mut(), Release);
+        }
+    }
+
+    /// Removes all, for good.
+    pub fn close(&self) {
+        self.0.iter().for_each(|(owner, _)| owner.store(0, Relaxed));
+    }
 }

@@ -61,6 +61,14 @@ static void stale_and_garbage_handles(void) {
     FAILS(MPI_ERR_COMM, "freed", MPI_Barrier(stale));
     MPI_Comm_free(&comm);
   }
+  /* More than have a shortcut: each keeps its own identity, whichever others go. */
+  static MPI_Comm many[600];
+  for (int i = 0; i < 600; i++) MPI_Comm_dup(i % 3 ? MPI_COMM_SELF : WORLD, many + i);
+  for (int i = 0; i < 600; i++) {
+    CHECK(!MPI_Comm_size(many[i], &number) && number == (i % 3 ? 1 : size));
+    stale = many[i], MPI_Comm_free(many + i);
+    FAILS(MPI_ERR_COMM, "freed", MPI_Comm_size(stale, &number));
+  }
   MPI_Irecv(data, 1, MPI_INT, rank, 0, WORLD, &request);
   MPI_Request ended = request;
   FAILS(MPI_ERR_REQUEST, "persistent", MPI_Start(&request));

@@ -87,6 +87,7 @@ static void the_null_process_answers_at_once(void) {
   MPI_Message message;
   int flag = 1;
   MPI_Ssend(out, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD);
+  MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, WORLD);
   for (int form = 0; form < 6; form++) {
     memset(&status, 1, sizeof status);
     if (form == 0) MPI_Recv(in, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &status);
