@@ -1,4 +1,4 @@
-//! The MPI interface as data. Reads `functions.txt` and `constants.txt`, and writes what follows from them:
+//! The MPI interface as data. Reads `functions/` and `constants.txt`, and writes what follows from them:
 //! C headers, Rust entry points, and the list of functions that are not built.
 #![forbid(unsafe_code)]
 

@@ -69,11 +69,21 @@ pub(crate) enum Width {
     Large,
 }
 
+macro_rules! chapters {
+    ($($name:literal)*) => { concat!($(include_str!(concat!("../functions/", $name, ".txt"))),*) };
+}
+
+const FUNCTIONS: Text = chapters!(
+    "callbacks" "environment" "messages" "requests" "partitioned" "datatypes" "collectives" "groups"
+    "communicators" "attributes" "info" "errors" "sessions" "topologies" "windows" "processes" "files"
+    "tools" "integers" "mpich"
+);
+
 impl Table {
     /// The interface in `abi`.
     pub fn new(abi: Abi) -> Self {
         let constants = rows(include_str!("../constants.txt"));
-        let (callbacks, functions) = rows(include_str!("../functions.txt"))
+        let (callbacks, functions) = rows(FUNCTIONS)
             .filter(|&(chapter, _)| abi == Abi::Mpich || chapter != "MPICH ABI only")
             .map(|(chapter, row)| Function::parse(chapter, row).unwrap_or_else(|| panic!("bad row: {row}")))
             .partition(|function| function.chapter == "Callbacks");

@@ -173,7 +173,7 @@ impl Device for Opened {
                 .insert(state.last_key, Registration { device: self.number, addresses, access });
             state.last_key as usize
         };
-        let destroy = |state: &mut State, key| drop(state.registrations.remove(&(key as u32)));
+        let destroy = |state: &mut State, key| _ = state.registrations.remove(&(key as u32));
         let object = self.make(start.addr() % 4096 + bytes, make, destroy)?;
         let local = object.index as u32;
         Ok((object, Keys { local, remote: local + 1 }))
