@@ -6,6 +6,7 @@
 mod collectives;
 mod lane;
 mod messages;
+mod recall;
 mod service;
 mod start;
 mod stats;
@@ -18,6 +19,7 @@ use std::time::Instant;
 pub use lane::Lane;
 use lane::LaneCell;
 pub use messages::{Message, Request};
+pub use recall::{Receipt, Sending};
 use service::{Alarm, Service};
 
 use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};

@@ -192,6 +192,18 @@ impl<R: Copy, M> Matcher<R, M> {
         self.unexpected.filed_under(class.into(), pattern.key(class)).find_map(if_fitting)
     }
 
+    /// The waiting receives, oldest first.
+    pub fn receives(&self) -> impl Iterator<Item = &(Pattern, R)> {
+        self.posted.iter().map(|(_, receive)| receive)
+    }
+
+    /// Finds the oldest message that passes `test`, by a scan.
+    pub fn scan_messages(&self, test: impl Fn(&Envelope, &M) -> bool) -> Option<Place> {
+        self.unexpected
+            .iter()
+            .find_map(|(place, (envelope, message))| test(envelope, message).then_some(place))
+    }
+
     /// The waiting messages, oldest first.
     pub fn messages(&self) -> impl Iterator<Item = &(Envelope, M)> {
         self.unexpected.iter().map(|(_, message)| message)

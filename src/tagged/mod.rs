@@ -5,9 +5,11 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+mod dump;
 mod matcher;
 mod peers;
 mod queue;
+mod recall;
 mod receiving;
 mod requests;
 mod sending;
@@ -17,8 +19,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use budget::Budget;
+pub use dump::{Item, Unfinished};
 pub use matcher::{Envelope, Matcher, Pattern};
 use peers::Peers;
+use recall::Receipts;
+pub use recall::{Receipt, Sending};
 use receiving::{Message, Transfer};
 pub use requests::{MAX_REQUESTS, RequestId, Started, Status};
 use requests::{Requests, Stage};
@@ -71,6 +76,7 @@ struct State {
     transfers: Slab<Transfer>,
     claimed: Slab<(Envelope, Message)>,
     errands: Vec<Errand>,
+    receipts: Receipts,
 }
 
 /// A call to the rails that a frame has made necessary.
@@ -90,6 +96,7 @@ impl<L: Link> Tagged<L> {
             transfers: Slab::new(),
             claimed: Slab::new(),
             errands: Vec::new(),
+            receipts: Receipts::default(),
         };
         Self { rails, state }
     }

@@ -20,6 +20,8 @@ pub struct Message {
     paid_by: Payer,
     /// The send that waits to hear of the match, and can be cancelled until then.
     send: Option<u32>,
+    /// Its place among its sender's messages, by which it can be recalled.
+    serial: u32,
 }
 
 enum Body {
@@ -48,6 +50,13 @@ pub struct Transfer {
     reading: Option<u32>,
 }
 
+impl Transfer {
+    /// The message's address and length, once it has a receive.
+    pub fn matched(&self) -> Option<(Envelope, usize)> {
+        matches!(self.into, Destination::Receive(_)).then_some((self.from, self.length))
+    }
+}
+
 enum Destination {
     Buffer(Vec<u8>),
     Receive(RequestId),
@@ -64,7 +73,8 @@ impl Sink for State {
         let confirm = state.confirm.take();
         state.received.count(payload.len());
         let Some(id) = self.matcher.take_receive(&from) else {
-            self.keep_whole(peer, from.context, from.tag, payload, confirm);
+            let sender = (peer, state.received.messages as u32);
+            self.keep_whole(sender, from.context, from.tag, payload, confirm);
             return true;
         };
         self.requests.store(id, 0, payload);
@@ -100,9 +110,16 @@ impl State {
     }
 
     #[inline(never)]
-    fn keep_whole(&mut self, peer: Peer, context: ContextId, tag: u64, payload: &[u8], send: Option<u32>) {
+    fn keep_whole(
+        &mut self,
+        (peer, serial): (Peer, u32),
+        context: ContextId,
+        tag: u64,
+        payload: &[u8],
+        send: Option<u32>,
+    ) {
         let from = Envelope { peer, context, tag };
-        let message = |body| Message { length: payload.len(), body, paid_by: Payer::Window, send };
+        let message = |body| Message { length: payload.len(), body, paid_by: Payer::Window, send, serial };
         match ShortBytes::new(payload) {
             Some(short) => self.matcher.keep(from, message(Body::Short(short))),
             None => self.matcher.keep(from, message(Body::Long(payload.into()))),
@@ -139,6 +156,7 @@ impl State {
             Kind::Cancelled => self.on_answer(peer, head.tag, Status::CANCELLED)?,
             Kind::Confirm => state.confirm = Some(head.tag.try_into().ok()?),
             Kind::Cancel => self.on_cancel(from, parse(payload)?),
+            Kind::Recall => self.on_recall(peer, (head.tag >> 32) as u32, head.tag as u32),
             Kind::Credit => state.credit = state.credit.checked_add(head.tag.try_into().ok()?)?,
             Kind::Context => state.contexts_in.put(ContextId(head.tag)),
         }
@@ -151,7 +169,9 @@ impl State {
         let state = self.peers.state(from.peer);
         state.begun = Some(place);
         state.received.count(length);
-        let message = Message { length, body: Body::Transfer(place), paid_by: Payer::Window, send: None };
+        let serial = state.received.messages as u32;
+        let message =
+            Message { length, body: Body::Transfer(place), paid_by: Payer::Window, send: None, serial };
         match self.matcher.take_receive(&from) {
             Some(receive) => self.deliver(from, message, receive),
             None => self.matcher.keep(from, message),
@@ -163,6 +183,7 @@ impl State {
         let length = usize::try_from(offer.length).ok().filter(|&length| length <= isize::MAX as usize)?;
         let lacks_credit = offer.lacks_credit != 0 && length <= MAX_UNASKED_BYTES;
         self.peers.state(from.peer).received.count(length);
+        let serial = self.peers.state(from.peer).received.messages as u32;
         if lacks_credit {
             let window = self.peers.state(from.peer).window;
             let more = self.peers.budget.widen(window, cost(length));
@@ -176,6 +197,7 @@ impl State {
             body: Body::WithSender(remote),
             paid_by: Payer::Nobody,
             send: Some(offer.send),
+            serial,
         };
         if let Some(receive) = self.matcher.take_receive(&from) {
             self.deliver(from, message, receive);
@@ -184,7 +206,7 @@ impl State {
             self.accept(place, offer.send);
             self.matcher.keep(
                 from,
-                Message { length, body: Body::Transfer(place), paid_by: Payer::Pool, send: None },
+                Message { length, body: Body::Transfer(place), paid_by: Payer::Pool, send: None, serial },
             );
         } else {
             self.matcher.keep(from, message);
@@ -214,10 +236,24 @@ impl State {
         if let Some(place) =
             self.matcher.find_message_where(&from.into(), |message| message.send == Some(send))
         {
-            let (_, message) = self.matcher.take_message(place);
-            self.settle(from.peer, &message);
-            self.peers.signal(from.peer, Kind::Cancelled, send.into());
+            self.drop_message(place, send);
         }
+    }
+
+    fn on_recall(&mut self, peer: Peer, serial: u32, send: u32) {
+        match self.matcher.scan_messages(|from, message| from.peer == peer && message.serial == serial) {
+            Some(place) => self.drop_message(place, send),
+            None => self.peers.signal(peer, Kind::Done, send.into()),
+        }
+    }
+
+    fn drop_message(&mut self, place: Place, send: u32) {
+        let (from, message) = self.matcher.take_message(place);
+        if let Body::Transfer(transfer) = message.body {
+            self.transfers.remove(transfer);
+        }
+        self.settle(from.peer, &message);
+        self.peers.signal(from.peer, Kind::Cancelled, send.into());
     }
 
     /// Gives the message at `place` in the matcher to a new receive.

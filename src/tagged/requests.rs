@@ -179,6 +179,17 @@ impl Requests {
         id
     }
 
+    /// Makes a send of a request that has ended.
+    pub fn resume_send(&mut self, id: RequestId, send: Send) {
+        let slot = &mut self.slots[id.0 as usize];
+        (slot.stage, slot.send) = (Stage::Sending, Some(send));
+    }
+
+    /// The sends that are under way.
+    pub fn sends(&self) -> impl Iterator<Item = &Send> {
+        self.slots.iter().filter_map(|slot| slot.send.as_ref())
+    }
+
     /// The send that is under way in a slot.
     pub fn send(&mut self, id: RequestId) -> Option<&mut Send> {
         self.slots.get_mut(id.0 as usize)?.send.as_mut()

@@ -23,6 +23,19 @@ pub struct Send {
     step: Step,
 }
 
+impl Send {
+    /// Stands for a message that has left, until `peer` says what became of it.
+    pub fn unanswered(peer: Peer) -> Self {
+        let to = Envelope { peer, context: ContextId::WORLD, tag: 0 };
+        Self { to, data: Source::EMPTY, mode: Mode::Standard, remote: None, step: Step::Offered }
+    }
+
+    /// Its address and length.
+    pub fn message(&self) -> (Envelope, usize) {
+        (self.to, self.data.bytes())
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
     /// The receiver knows nothing of it.
@@ -54,17 +67,31 @@ impl<L: Link> Tagged<L> {
     /// Sends a short message in standard mode, if nothing stands in the way.
     #[inline(always)]
     pub fn send_at_once(&mut self, to: Envelope, data: &Source) -> bool {
-        let Some(state) = self.state.peers.states.get_mut(to.peer) else { return false };
+        self.send_numbered(to, data).is_some()
+    }
+
+    /// The same, and gives the message's serial number.
+    #[inline(always)]
+    pub(super) fn send_numbered(&mut self, to: Envelope, data: &Source) -> Option<u64> {
+        let state = self.state.peers.states.get_mut(to.peer)?;
         let bytes = data.bytes();
-        bytes <= FRAME_BYTES
+        let is_sent = bytes <= FRAME_BYTES
             && state.credit >= cost(bytes)
             && state.jobs.is_empty()
             && state.contexts_out.holds(to.context)
-            && send_whole(&mut self.rails, state, to, data)
+            && send_whole(&mut self.rails, state, to, data);
+        is_sent.then_some(state.sent.messages)
     }
 
     #[inline(never)]
     fn queue_send(&mut self, to: Envelope, data: Source, mode: Mode) -> Option<RequestId> {
+        let id = self.open_send(to, data, mode);
+        self.state.requests.take(id).is_none().then_some(id)
+    }
+
+    /// Starts a send, with a request even if it ends at once.
+    #[inline(never)]
+    pub(super) fn open_send(&mut self, to: Envelope, data: Source, mode: Mode) -> RequestId {
         let state = self.state.peers.state(to.peer);
         // Credit and room come back only through polls, which a rank that just sends would never make.
         if state.credit < cost(data.bytes().min(Route::Shm.eager_bytes())) || !state.jobs.is_empty() {
@@ -73,7 +100,7 @@ impl<L: Link> Tagged<L> {
         let id = self.state.requests.open_send(Send { to, data, mode, remote: None, step: Step::Queued });
         self.state.peers.push_job(to.peer, Job::Start(id));
         self.follow_up();
-        self.state.requests.take(id).is_none().then_some(id)
+        id
     }
 
     /// Asks for a send to be dropped, unless it is matched first.
@@ -213,7 +240,7 @@ impl<L: Link> Pump<'_, L> {
             (send.step, self.expects_action) = (Step::Offered, true);
             return Some(None);
         }
-        Some(Some(Status::EMPTY))
+        Some(Some(Status::unasked(self.peer, state.sent.messages)))
     }
 
     fn offer(&mut self, id: RequestId, send: &mut Send, lacks_credit: bool) -> Option<()> {

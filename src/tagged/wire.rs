@@ -31,6 +31,9 @@ pub enum Kind {
     Credit,
     /// From now on, the label's slot stands for the context in the tag.
     Context,
+    /// Asks to drop a message that went unasked, unless it is matched. The tag holds its serial number above the
+    /// id of a send, which gets [`Kind::Cancelled`] or [`Kind::Done`].
+    Recall,
 }
 
 /// In place of a transfer's id: that of the last [`Kind::Begin`].
@@ -43,7 +46,7 @@ impl Kind {
     #[inline]
     pub fn of(head: Head) -> Option<Self> {
         use Kind::*;
-        [Whole, Begin, Offer, Data, Accept, Done, Confirm, Cancel, Cancelled, Credit, Context]
+        [Whole, Begin, Offer, Data, Accept, Done, Confirm, Cancel, Cancelled, Credit, Context, Recall]
             .get(usize::from(head.label as u8))
             .copied()
     }

@@ -130,6 +130,7 @@ fn call(function: &Function, body: &str, width: Width) -> String {
         }
     });
     let arguments: Vec<_> = arguments.collect();
+    let body = body.replace("LARGE", &(width == Width::Large).to_string());
     match (body.split_once(" >> "), comm_position(function)) {
         (Some((plan, run)), Some(comm)) => {
             let (first, last) = (arguments[..=comm].join(", "), arguments[comm..].join(", "));
