@@ -53,8 +53,10 @@ impl ContextId {
     pub const WORLD: Self = Self(0);
     /// The context of each rank alone.
     pub const SELF: Self = Self(2);
+    /// Where processes with no common communicator agree on a new one.
+    pub const FOUNDING: Self = Self(4);
     /// The lowest counter that no predefined context uses.
-    pub const FIRST_COUNTER: u64 = 2;
+    pub const FIRST_COUNTER: u64 = 3;
     /// Every counter is below this.
     pub const COUNTERS: u64 = 1 << (Self::LANE_SHIFT - 1);
     /// The most ranks that a job may have.

@@ -1,13 +1,15 @@
-//! New communicators from old ones. A new one's first rank picks its context, so ranks never have to vote.
+//! New communicators from old ones. One member of a new one picks its context, so ranks never have to vote.
 
+use std::any::Any;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Comm;
+use super::{Comm, Members};
 use crate::base::{ContextId, Error, ErrorKind, LaneId, Peer, Result};
 use crate::collective::Schedule;
-use crate::datatype::Target;
+use crate::datatype::{Element, Operator, Reduction, Target};
 use crate::group::Group;
 
 /// The contexts that one process has made.
@@ -23,7 +25,8 @@ impl Contexts {
         self.has_threads.store(true, Ordering::Relaxed);
     }
 
-    fn make(&self, creator: Peer) -> Result<ContextId> {
+    /// A context that the job has never had.
+    pub fn make(&self, creator: Peer) -> Result<ContextId> {
         let counter = ContextId::FIRST_COUNTER + self.made.fetch_add(1, Ordering::Relaxed);
         if counter >= ContextId::COUNTERS {
             let message = format!("a rank can make only {} communicators in one job", ContextId::COUNTERS);
@@ -42,15 +45,26 @@ impl Contexts {
 #[derive(Debug)]
 pub struct Duplication {
     context: Target,
-    group: Group,
-    rank: u32,
+    members: Members,
+    topology: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Duplication {
-    /// The duplicate. Its schedule must have ended well.
+    /// The duplicate, which must not communicate before [`complete`](Self::complete).
+    pub fn early(&self) -> Comm {
+        Comm { topology: self.topology.clone(), ..Comm::new(ContextId::FOUNDING, self.members.clone()) }
+    }
+
+    /// Gives the duplicate its context. The schedule must have ended well.
+    pub fn complete(&self, duplicate: &Comm) {
+        duplicate.context.store(self.context.values()[0], Ordering::Relaxed);
+    }
+
+    /// The duplicate. The schedule must have ended well.
     pub fn finish(self) -> Comm {
-        let context = bytemuck::pod_read_unaligned(&self.context.to_source().to_vec());
-        Comm::new(ContextId(context), self.group, self.rank)
+        let duplicate = self.early();
+        self.complete(&duplicate);
+        duplicate
     }
 }
 
@@ -72,28 +86,40 @@ pub struct Split<'a> {
 }
 
 impl Split<'_> {
-    /// This rank's part, if it gave a color. Its schedule must have ended well.
+    /// This rank's part, if it gave a color. A part of an intercommunicator needs ranks on both sides.
+    /// The schedule must have ended well.
     pub fn finish(self) -> Option<Comm> {
+        let (parent, whole) = (self.parent, self.merge()?);
+        let Some(remote) = parent.remote() else { return Some(whole) };
+        let remote = Some(whole.group().intersection(remote)).filter(|remote| remote.size() > 0)?;
+        let own = Members::within(whole.group().difference(&remote), parent.me())?;
+        Some(Comm::new(whole.context(), own.facing(remote).expect("the sides have no common member")))
+    }
+
+    /// As [`finish`](Self::finish), but an intercommunicator's two sides become one group.
+    pub fn merge(self) -> Option<Comm> {
         let color = self.color?.into();
-        let wishes = self.wishes.to_source().to_vec();
-        let wishes = wishes.as_chunks::<{ size_of::<Wish>() }>().0.iter().map(|&bytes| bytemuck::cast(bytes));
-        let mut members: Vec<(Wish, Peer)> = wishes.zip(self.parent.group.peers()).collect();
+        let everyone = self.parent.members.everyone.peers();
+        let mut members: Vec<(Wish, Peer)> = self.wishes.values().into_iter().zip(everyone).collect();
         members.retain(|(wish, _)| wish.color == color);
         members.sort_by_key(|(wish, _)| wish.key);
         let group = Group::new(members.iter().map(|&(_, peer)| peer));
-        let rank = group.rank_of(self.parent.me())?;
-        Some(Comm::new(ContextId(members[0].0.context), group, rank))
+        Some(Comm::new(ContextId(members[0].0.context), Members::within(group, self.parent.me())?))
     }
 }
 
 impl Comm {
-    /// The collective that makes a communicator with the same group.
+    /// The collective that makes a communicator with the same members and topology.
     pub fn plan_dup(&self, contexts: &Contexts) -> Result<(Schedule, Duplication)> {
-        let proposal = if self.rank == 0 { contexts.make(self.me())?.0 } else { 0 };
-        let context = Target::scratch(size_of_val(&proposal))?;
-        context.unpack(0, bytemuck::bytes_of(&proposal));
-        let schedule = self.team().broadcast(0, context.clone())?;
-        Ok((schedule, Duplication { context, group: self.group.clone(), rank: self.rank }))
+        let proposal = if self.members.seat == 0 { contexts.make(self.me())?.0 } else { 0 };
+        let context = Target::holding(&[proposal])?;
+        // With a broadcast the first rank could run ahead, and fill the others' memory with contexts.
+        let any = Reduction::new(Operator::BitOr, &Element::Uint64.into())?;
+        let schedule = self.team().allreduce(None, context.clone(), any)?;
+        Ok((
+            schedule,
+            Duplication { context, members: self.members.clone(), topology: self.topology.clone() },
+        ))
     }
 
     /// The collective that makes a communicator for each `color`, ordered by `key` and then by rank.
@@ -105,12 +131,31 @@ impl Comm {
     ) -> Result<(Schedule, Split<'_>)> {
         let wish =
             Wish { color: color.map_or(u64::MAX, u64::from), key, context: contexts.make(self.me())?.0 };
-        let wishes = Target::scratch(self.size() as usize * size_of::<Wish>())?;
-        wishes.unpack(self.rank as usize * size_of::<Wish>(), bytemuck::bytes_of(&wish));
-        Ok((self.team().allgather(None, wishes.clone())?, Split { parent: self, color, wishes }))
+        let (schedule, wishes) = self.plan_census(&[wish])?;
+        Ok((schedule, Split { parent: self, color, wishes }))
+    }
+
+    /// The collective that lines up the `values` of every rank of the team, and where it does so.
+    pub(crate) fn plan_census<T: Pod>(&self, values: &[T]) -> Result<(Schedule, Target)> {
+        let Members { everyone, seat, .. } = &self.members;
+        let all = Target::scratch(everyone.size() as usize * size_of_val(values))?;
+        all.unpack(*seat as usize * size_of_val(values), bytemuck::cast_slice(values));
+        Ok((self.team().allgather(None, all.clone())?, all))
     }
 
     fn me(&self) -> Peer {
-        self.group.get(self.rank).expect("a process is in its own group")
+        self.group().get(self.rank()).expect("a process is in its own group")
+    }
+}
+
+impl Target {
+    /// Room of its own, filled with `values`.
+    pub(crate) fn holding<T: Pod>(values: &[T]) -> Result<Self> {
+        Self::scratch(size_of_val(values)).inspect(|room| room.unpack(0, bytemuck::cast_slice(values)))
+    }
+
+    /// What it holds.
+    pub(crate) fn values<T: Pod>(&self) -> Vec<T> {
+        bytemuck::pod_collect_to_vec(&self.to_source().to_vec())
     }
 }

@@ -2,8 +2,13 @@
 #![forbid(unsafe_code)]
 
 mod create;
+mod members;
 
+use std::any::Any;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use crate::base::{ContextId, Peer, Result};
 use crate::collective::Team;
@@ -11,73 +16,113 @@ use crate::group::Group;
 use crate::tagged::{Envelope, Pattern, Status};
 
 pub use create::{Contexts, Duplication, Split};
+pub use members::Members;
 
 /// One process's view of a communicator. Dropping it frees it; operations under way go on.
 #[derive(Debug)]
 pub struct Comm {
-    context: ContextId,
-    group: Group,
-    rank: u32,
+    /// Changes only when a duplication that gave it out early ends.
+    context: AtomicU64,
+    members: Members,
     collectives: AtomicU64,
+    /// Its type belongs to a later layer.
+    topology: Option<Arc<dyn Any + Send + Sync>>,
+    /// What the program calls it.
+    pub name: Mutex<Vec<u8>>,
 }
 
 impl Comm {
     /// All the processes of a job of `size`. Make it only once, since it numbers its collectives.
     pub fn world(me: Peer, size: u32) -> Self {
-        Self::new(ContextId::WORLD, Group::world(size), me.0)
+        Self::new(ContextId::WORLD, Members::within(Group::world(size), me).expect("a rank is in its job"))
     }
 
     /// This process alone.
     #[doc(alias = "MPI_COMM_SELF")]
     pub fn alone(me: Peer) -> Self {
-        Self::new(ContextId::SELF, Group::single(me), 0)
+        Self::new(ContextId::SELF, Members::within(Group::single(me), me).expect("it is the one member"))
     }
 
-    fn new(context: ContextId, group: Group, rank: u32) -> Self {
-        Self { context, group, rank, collectives: AtomicU64::new(0) }
+    /// The communicator of `members`, who must all have agreed on a fresh `context`.
+    pub fn new(context: ContextId, members: Members) -> Self {
+        Self {
+            context: context.0.into(),
+            members,
+            collectives: 0.into(),
+            topology: None,
+            name: Mutex::default(),
+        }
+    }
+
+    /// The same with a topology, which its duplicates will share.
+    pub fn with_topology(self, topology: impl Any + Send + Sync) -> Self {
+        Self { topology: Some(Arc::new(topology)), ..self }
+    }
+
+    /// Its topology, if it has one of this type.
+    pub fn topology<T: Any>(&self) -> Option<&T> {
+        self.topology.as_deref()?.downcast_ref()
     }
 
     /// What keeps its messages apart from all others.
     #[inline]
     pub fn context(&self) -> ContextId {
-        self.context
+        ContextId(self.context.load(Relaxed))
+    }
+
+    /// Its processes.
+    pub fn members(&self) -> &Members {
+        &self.members
     }
 
     /// The group that this process belongs to.
     #[inline]
     pub fn group(&self) -> &Group {
-        &self.group
+        &self.members.group
     }
 
-    /// The group whose ranks its messages name. Only an intercommunicator's would differ from its own.
+    /// The group whose ranks its messages name: the remote one if there is one, or else its own.
     #[inline]
     pub fn addressees(&self) -> &Group {
-        &self.group
+        &self.members.addressees
     }
 
-    /// This process's rank.
+    /// The other group of an intercommunicator.
+    #[inline]
+    pub fn remote(&self) -> Option<&Group> {
+        (self.members.everyone.size() != self.size()).then(|| self.addressees())
+    }
+
+    /// The ranks that an intercommunicator's own group and its remote group have in its [`team`](Self::team).
+    pub fn sides(&self) -> Option<(Range<u32>, Range<u32>)> {
+        let (own, remote) = (self.size(), self.remote()?.size());
+        let is_first = self.members.seat == self.members.rank;
+        Some(if is_first { (0..own, own..own + remote) } else { (remote..remote + own, 0..remote) })
+    }
+
+    /// This process's rank in its group.
     #[inline]
     pub fn rank(&self) -> u32 {
-        self.rank
+        self.members.rank
     }
 
-    /// The number of its ranks.
+    /// The number of ranks in this process's group.
     #[inline]
     pub fn size(&self) -> u32 {
-        self.group.size()
+        self.group().size()
     }
 
     /// Addresses a message to `rank`.
     #[inline]
     pub fn envelope(&self, rank: u32, tag: u64) -> Result<Envelope> {
-        Ok(Envelope { peer: self.addressees().peer(rank)?, context: self.context, tag })
+        Ok(Envelope { peer: self.addressees().peer(rank)?, context: self.context(), tag })
     }
 
     /// Selects messages from `source`, or from any rank, whose tag equals `tag` in the bits of `mask`.
     #[inline]
     pub fn pattern(&self, source: Option<u32>, tag: u64, mask: u64) -> Result<Pattern> {
         let source = source.map(|rank| self.addressees().peer(rank)).transpose()?;
-        Ok(Pattern { source, context: self.context, tag, mask })
+        Ok(Pattern { source, context: self.context(), tag, mask })
     }
 
     /// The rank that sent a message on this communicator; `None` if the status names none of its ranks.
@@ -86,9 +131,10 @@ impl Comm {
         self.addressees().rank_of(status.source)
     }
 
-    /// What makes the schedules of its collectives.
+    /// What makes the schedules of its collectives. An intercommunicator's has the processes of both groups.
     #[inline]
     pub fn team(&self) -> Team<'_> {
-        Team { group: &self.group, rank: self.rank, context: self.context, sequence: &self.collectives }
+        let Members { everyone, seat, .. } = &self.members;
+        Team { group: everyone, rank: *seat, context: self.context(), sequence: &self.collectives }
     }
 }

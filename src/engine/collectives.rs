@@ -1,4 +1,4 @@
-//! Collectives and new communicators, as the interfaces call them.
+//! Collectives, as the interfaces call them.
 //!
 //! Each collective starts the schedule of the same name from [`Team`](crate::collective::Team), which says
 //! what its arguments mean. A buffer given as `None` stands for `MPI_IN_PLACE`, and one that only the root
@@ -7,11 +7,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Core, Engine, Request};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::Result;
 use crate::collective::Schedule;
-use crate::comm::{Comm, Duplication};
+use crate::comm::Comm;
 use crate::datatype::{Reduction, Source, Target};
-use crate::group::Group;
 
 impl Engine {
     /// Starts any schedule. A persistent collective keeps one from [`Comm::team`] and starts clones of it.
@@ -65,43 +64,6 @@ impl Engine {
     /// Starts a gather to every rank.
     pub fn allgather(&self, comm: &Comm, data: Option<Source>, into: Target) -> Result<Request> {
         self.start_collective(comm.team().allgather(data, into)?)
-    }
-
-    /// Tells the engine that the program calls it from several threads at once, so that the communicators
-    /// made from now on are spread over the lanes.
-    pub fn declare_threads(&self) {
-        self.core.contexts.declare_threads();
-    }
-
-    /// Starts to duplicate `comm`. Finish the duplication once the request has ended well.
-    #[doc(alias = "MPI_Comm_idup")]
-    pub fn start_dup(&self, comm: &Comm) -> Result<(Request, Duplication)> {
-        let (schedule, duplication) = comm.plan_dup(&self.core.contexts)?;
-        Ok((self.start_collective(schedule)?, duplication))
-    }
-
-    /// A communicator with the group of `comm` and a context of its own.
-    pub fn dup(&self, comm: &Comm) -> Result<Comm> {
-        let (request, duplication) = self.start_dup(comm)?;
-        self.wait(request)?;
-        Ok(duplication.finish())
-    }
-
-    /// The communicator of the ranks that give this `color`, ordered by `key` and then by their old rank.
-    pub fn split(&self, comm: &Comm, color: Option<u32>, key: i64) -> Result<Option<Comm>> {
-        let (schedule, split) = comm.plan_split(&self.core.contexts, color, key)?;
-        self.wait(self.start_collective(schedule)?)?;
-        Ok(split.finish())
-    }
-
-    /// The communicator of `group`, if this rank is in it. Ranks may give different groups that do not overlap.
-    #[doc(alias = "MPI_Comm_create")]
-    pub fn create(&self, comm: &Comm, group: &Group) -> Result<Option<Comm>> {
-        if !group.is_subset(comm.group()) {
-            return Err(Error::new(ErrorKind::Group, "the group has members that the communicator lacks"));
-        }
-        let rank = group.rank_of(self.me());
-        self.split(comm, rank.and(group.get(0)).map(|first| first.0), rank.unwrap_or(0).into())
     }
 }
 

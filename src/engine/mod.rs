@@ -4,6 +4,8 @@
 #![forbid(unsafe_code)]
 
 mod collectives;
+mod communicators;
+mod founding;
 mod lane;
 mod messages;
 mod recall;

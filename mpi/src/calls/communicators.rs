@@ -17,7 +17,9 @@ pub fn comm_size(comm: CommHandle, size: &Cell<c_int>) -> Result {
 
 pub fn comm_compare(one: CommHandle, other: CommHandle, result: &Cell<c_int>) -> Result {
     let if_identical = if one == other { MPI_IDENT } else { MPI_CONGRUENT };
-    result.set(groups::compare(one.get()?.core.group(), other.get()?.core.group(), if_identical));
+    let (one, other) = (&one.get()?.core, &other.get()?.core);
+    let likeness = one.group().compare(other.group()).max(one.addressees().compare(other.addressees()));
+    result.set(groups::similarity(likeness, if_identical));
     Ok(())
 }
 
@@ -52,6 +54,17 @@ pub fn comm_create(comm: CommHandle, group: GroupHandle, new: New) -> Result {
     Ok(())
 }
 
+pub fn comm_create_group(comm: CommHandle, group: GroupHandle, tag: c_int, new: New) -> Result {
+    let comm = comm.get()?.intra()?;
+    new.set(comm.adopt(comm.engine.create_group(&comm.core, group.get()?, checked_tag(tag)?)?)?);
+    Ok(())
+}
+
+pub(super) fn checked_tag(tag: c_int) -> Result<u64> {
+    tag.try_into()
+        .map_err(|_| failure!(MPI_ERR_TAG, "the tag must lie between 0 and MPI_TAG_UB, but it is {tag}"))
+}
+
 pub fn comm_free(comm: &Cell<CommHandle>) -> Result {
     comm.get().free()?;
     comm.set(MPI_COMM_NULL);
@@ -59,11 +72,12 @@ pub fn comm_free(comm: &Cell<CommHandle>) -> Result {
 }
 
 pub fn comm_set_name(comm: CommHandle, name: &[u8]) -> Result {
-    set_name(&comm.get()?.name, name)
+    set_name(&comm.get()?.core.name, name)
 }
 
 pub fn comm_get_name(comm: CommHandle, name: Array<u8>, length: &Cell<c_int>) -> Result {
-    let text = if comm == MPI_COMM_NULL { b"MPI_COMM_NULL".into() } else { lock(&comm.get()?.name).clone() };
+    let text =
+        if comm == MPI_COMM_NULL { b"MPI_COMM_NULL".into() } else { lock(&comm.get()?.core.name).clone() };
     length.set(name.write(&text, MPI_MAX_OBJECT_NAME)?);
     Ok(())
 }
@@ -76,13 +90,6 @@ pub fn comm_set_info(comm: CommHandle, info: InfoHandle) -> Result {
 pub fn comm_get_info(comm: CommHandle, used: &Cell<InfoHandle>) -> Result {
     comm.get()?;
     used.set(Info::default().register()?);
-    Ok(())
-}
-
-/// No call makes an intercommunicator.
-pub fn comm_test_inter(comm: CommHandle, flag: &Flag) -> Result {
-    comm.get()?;
-    flag.set(0);
     Ok(())
 }
 

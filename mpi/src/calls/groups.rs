@@ -20,8 +20,8 @@ fn ranges(ranges: &Array<RankRange>, count: c_int) -> Result<Vec<RankRange>> {
     Ok(ranges.values(argument::size(count, "n")?)?.collect())
 }
 
-pub(super) fn compare(one: &Group, other: &Group, if_identical: c_int) -> c_int {
-    match one.compare(other) {
+pub(super) fn similarity(similarity: Similarity, if_identical: c_int) -> c_int {
+    match similarity {
         Similarity::Identical => if_identical,
         Similarity::Similar => MPI_SIMILAR,
         Similarity::Unequal => MPI_UNEQUAL,
@@ -43,7 +43,7 @@ pub fn group_rank(group: GroupHandle, rank: &Cell<c_int>) -> Result {
 }
 
 pub fn group_compare(one: GroupHandle, other: GroupHandle, result: &Cell<c_int>) -> Result {
-    result.set(compare(one.get()?, other.get()?, MPI_IDENT));
+    result.set(similarity(one.get()?.compare(other.get()?), MPI_IDENT));
     Ok(())
 }
 

@@ -17,6 +17,7 @@ pub mod forms;
 pub mod groups;
 pub mod info;
 pub mod integers;
+pub mod intercommunicators;
 pub mod operations;
 pub mod receive;
 pub mod send;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tagrail::base::Peer;
 use tagrail::comm::Comm;
 use tagrail::engine::Engine;
-use tagrail::group::{Group, Similarity};
+use tagrail::group::Group;
 use tagrail::tagged::{Envelope, Pattern};
 
 use super::attributes::Attributes;
@@ -30,7 +30,6 @@ pub struct Communicator {
     pub handle: CommHandle,
     /// Whether each member's rank is its rank in the job.
     pub keeps_ranks: bool,
-    pub name: Mutex<Vec<u8>>,
     pub attributes: Attributes,
     pub buffer: SendBuffer,
     /// `None` until the program sets one, here or in an ancestor.
@@ -42,7 +41,8 @@ pub fn predefine(engine: &'static Engine) {
         (&WORLD, Comm::world(engine.me(), engine.size()), MPI_COMM_WORLD, "MPI_COMM_WORLD"),
         (&SELF, Comm::alone(engine.me()), MPI_COMM_SELF, "MPI_COMM_SELF"),
     ] {
-        SHORTCUTS.add(handle, place.get_or_init(|| Communicator::new(engine, core, handle, name, None)));
+        *lock(&core.name) = name.into();
+        SHORTCUTS.add(handle, place.get_or_init(|| Communicator::new(engine, core, handle, None)));
     }
 }
 
@@ -65,15 +65,13 @@ impl Communicator {
         engine: &'static Engine,
         core: Comm,
         handle: CommHandle,
-        name: &str,
         handler: Option<Errhandler>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            keeps_ranks: core.addressees().compare(&Group::world(core.size())) == Similarity::Identical,
+            keeps_ranks: core.addressees().peers().eq((0..core.addressees().size()).map(Peer)),
             engine,
             core,
             handle,
-            name: Mutex::new(name.into()),
             attributes: Attributes::new(handle),
             buffer: SendBuffer::new(),
             handler: Mutex::new(handler),
@@ -84,9 +82,20 @@ impl Communicator {
     pub fn adopt(&self, core: Option<Comm>) -> Result<CommHandle> {
         let Some(core) = core else { return Ok(MPI_COMM_NULL) };
         let handle =
-            COMMUNICATORS.insert_with(|handle| Self::new(self.engine, core, handle, "", self.handler()))?;
+            COMMUNICATORS.insert_with(|handle| Self::new(self.engine, core, handle, self.handler()))?;
         SHORTCUTS.add(handle, COMMUNICATORS.get(handle)?);
         Ok(handle)
+    }
+
+    /// Itself, unless it is an intercommunicator.
+    pub fn intra(&self) -> Result<&Self> {
+        ensure!(self.core.remote().is_none(), MPI_ERR_COMM, "this call takes no intercommunicator");
+        Ok(self)
+    }
+
+    /// The other group, which only an intercommunicator has.
+    pub fn remote(&self) -> Result<&Group> {
+        self.core.remote().ok_or_else(|| failure!(MPI_ERR_COMM, "this call takes only an intercommunicator"))
     }
 
     pub fn handler(&self) -> Option<Errhandler> {
@@ -143,7 +152,11 @@ impl Communicator {
     #[inline]
     pub fn root(&self, root: c_int) -> Result<u32> {
         let rank = root.cast_unsigned();
-        if rank < self.core.size() { Ok(rank) } else { Err(self.outside("root", root, MPI_ERR_ROOT)) }
+        if rank < self.core.addressees().size() {
+            Ok(rank)
+        } else {
+            Err(self.outside("root", root, MPI_ERR_ROOT))
+        }
     }
 
     /// Checks an argument that only the root uses.
@@ -155,7 +168,7 @@ impl Communicator {
     #[cold]
     #[inline(never)]
     fn outside(&self, role: &'static str, rank: c_int, class: c_int) -> Failure {
-        let last = self.core.size() - 1;
+        let last = self.core.addressees().size() - 1;
         failure!(class, "the {role} is rank {rank}, but the communicator's ranks run from 0 to {last}")
     }
 }
