@@ -61,6 +61,9 @@ settings! {
     send_queue_depth: u32 = ("TAGRAIL_SEND_QUEUE_DEPTH", "64", count::<4, 16384>),
     /// How many queue pairs a lane keeps open before it closes idle ones, from 2 to 65536.
     max_queue_pairs: u32 = ("TAGRAIL_MAX_QUEUE_PAIRS", "256", count::<2, 65536>),
+    /// Whether the program's buffers stay registered between transfers: `on`, `off`, or `auto` for wherever
+    /// that is certain to be right. With `on`, the program promises not to use `MADV_GUARD_INSTALL` on them.
+    registration_cache: Caching = ("TAGRAIL_REGISTRATION_CACHE", "auto", caching),
     /// How long a peer on the network may fail to answer before that is an error.
     peer_timeout: Duration = ("TAGRAIL_PEER_TIMEOUT", "120s", duration),
 }
@@ -72,6 +75,17 @@ pub struct Links {
     pub shm: bool,
     /// RDMA verbs.
     pub verbs: bool,
+}
+
+/// When registrations are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    /// Where the kernel reports every way in which memory can lose its pages.
+    Auto,
+    /// Also where it misses guard regions.
+    On,
+    /// Never.
+    Off,
 }
 
 /// A device, or one of its ports.
@@ -180,6 +194,14 @@ fn switch(text: &str) -> Parsed<bool> {
         "1" | "y" | "yes" | "on" | "true" => Ok(true),
         "0" | "n" | "no" | "off" | "false" => Ok(false),
         _ => Err("give 1 or 0 (or yes, no, on, off, true, false)".into()),
+    }
+}
+
+fn caching(text: &str) -> Parsed<Caching> {
+    match switch(text) {
+        Ok(is_on) => Ok(if is_on { Caching::On } else { Caching::Off }),
+        Err(_) if text.eq_ignore_ascii_case("auto") => Ok(Caching::Auto),
+        Err(_) => Err("give auto, on or off".into()),
     }
 }
 

@@ -1,13 +1,17 @@
 //! Memory that peers and adapters can reach: the rank's segment, its heap, and copies between them.
 #![allow(unsafe_code)]
 
+mod cache;
 mod chunk;
 pub mod copy;
 mod gaps;
 mod heap;
 pub mod pool;
 mod region;
+mod watch;
 
+pub use cache::Cache;
 pub use chunk::Chunk;
 pub use heap::{Heap, SharedMemory};
 pub use region::Region;
+pub use watch::Watch;

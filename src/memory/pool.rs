@@ -7,7 +7,7 @@ use tagrail_sys::verbs::{Access, Device, Keys, Piece};
 
 use super::Region;
 
-/// A registration. It must end before the loan of its region does.
+/// A registration. Outside a loan of its region, no work request may use it.
 pub struct Pinned<D: Device> {
     _registration: D::Registration,
     keys: Keys,
@@ -56,7 +56,7 @@ impl<D: Device> Pool<D> {
         let mapping = Mapping::new(memory_file("tagrail-pool", bytes as u64)?, 0, bytes)?;
         // SAFETY: the mapping is the pool's own, and is dropped after the registration.
         let region = unsafe { Region::new(mapping.start().as_ptr(), bytes) };
-        let pinned = Pinned::new(device, region, Access { local_write: true, remote_read: false })?;
+        let pinned = Pinned::new(device, region, Access::TARGET)?;
         Ok(Self { pinned, mapping, buffer_bytes })
     }
 

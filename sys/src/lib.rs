@@ -1,10 +1,12 @@
 //! Foreign calls behind small owning types.
 #![allow(unsafe_code)]
 
+pub mod areas;
 pub mod biased;
 pub mod mapping;
 pub mod process;
 pub mod socket;
 pub mod spawn;
 pub mod thread;
+pub mod userfault;
 pub mod verbs;

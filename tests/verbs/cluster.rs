@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tagrail::base::settings::Caching;
 use tagrail::base::{Error, LaneId, Peer, Result, Settings};
 use tagrail::link::verbs::{Adapter, Counters, Verbs};
 use tagrail::link::{Card, Events, Key, Link};
@@ -51,7 +52,9 @@ impl Plan {
     /// A rank on each of `ranks` InfiniBand nodes.
     pub fn new(ranks: u16, seed: u64) -> Self {
         let nodes = (1..=ranks).map(|lid| vec![Model::infiniband(lid)]).collect();
-        Self { seed, nodes, settings: Settings::default(), pin_limit: None }
+        // What `auto` does depends on the kernel.
+        let settings = Settings { registration_cache: Caching::Off, ..Settings::default() };
+        Self { seed, nodes, settings, pin_limit: None }
     }
 
     pub fn start<U: User>(self) -> Cluster<U> {

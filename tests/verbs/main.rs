@@ -2,6 +2,7 @@
 //! it on real SoftRoCE.
 #![allow(unsafe_code)]
 
+mod cache;
 mod cluster;
 mod connecting;
 mod double;

@@ -6,29 +6,30 @@ use std::time::Duration;
 use tagrail::base::Peer;
 use tagrail::link::{Link, Remote};
 use tagrail::memory::Region;
+use tagrail_sys::mapping::{Mapping, memory_file};
 
 use crate::cluster::{Bare, Cluster, Plan, pattern};
 
-fn lend(bytes: &mut [u8]) -> Region {
+pub fn lend(bytes: &mut [u8]) -> Region {
     // SAFETY: each test keeps its buffers until their transfers have ended.
     unsafe { Region::new(bytes.as_mut_ptr(), bytes.len()) }
 }
 
-fn connected(plan: Plan) -> Cluster<Bare> {
+pub fn connected(plan: Plan) -> Cluster<Bare> {
     let mut cluster = plan.start();
     cluster.deliver(0, 1, b"hello");
     cluster
 }
 
 /// Has rank 1 read from rank 0, and says whether that ended whole.
-fn read(cluster: &mut Cluster<Bare>, remote: Remote, into: Region) -> bool {
+pub fn read(cluster: &mut Cluster<Bare>, remote: Remote, into: Region) -> bool {
     assert!(cluster.user(1).link.read(Peer(0), remote, into, 7).unwrap());
     cluster.run(|cluster| !cluster.user(1).heard.reads.is_empty());
     let [(7, whole)] = std::mem::take(&mut cluster.user(1).heard.reads)[..] else { panic!("it ended twice") };
     whole
 }
 
-fn pinned(cluster: &Cluster<Bare>) -> [usize; 2] {
+pub fn pinned(cluster: &Cluster<Bare>) -> [usize; 2] {
     [0, 1].map(|node| cluster.fabric.state().pinned_bytes(node))
 }
 
@@ -50,6 +51,29 @@ fn a_read_of_any_length_is_cut_to_the_devices_limits_and_leaves_nothing_pinned()
         assert!(target == source[..bytes]);
         assert_eq!(pinned(&cluster), before);
     }
+}
+
+#[test]
+fn a_read_past_two_and_four_gibibytes_puts_every_piece_in_its_place() {
+    const MIB: usize = 1 << 20;
+    let mut plan = Plan::new(2, 1);
+    for node in &mut plan.nodes {
+        (node[0].limits.registration_bytes, node[0].port.message_bytes) = (u64::MAX, 1 << 30);
+    }
+    let mut cluster = connected(plan);
+    cluster.fabric.state().faults.abridges_reads = true;
+    let bytes = (4 << 30) + MIB + 8;
+    let mappings =
+        [(); 2].map(|()| Mapping::new(memory_file("huge", bytes as u64).unwrap(), 0, bytes).unwrap());
+    // SAFETY: the mappings outlive the read.
+    let [source, target] = mappings.each_ref().map(|it| unsafe { Region::new(it.start().as_ptr(), bytes) });
+    let places = || (0..bytes).step_by(MIB);
+    places().for_each(|place| source.write(place, &(place + 1).to_ne_bytes()));
+    let remote = cluster.user(0).link.expose(Peer(1), source).unwrap();
+    assert!(read(&mut cluster, remote, target));
+    assert_eq!(cluster.ranks[1].counters().read.bytes, bytes as u64);
+    // SAFETY: each place is inside the mapping, and aligned.
+    assert!(places().all(|place| unsafe { target.start().add(place).cast::<usize>().read() } == place + 1));
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub fn main() -> Result<u8> {
     let sections = [
         ("Processors", machine.iter().map(describe).collect()),
         ("RDMA devices", devices),
-        ("Limits", limits(network.and_then(|network| network.pin_limit))),
+        ("Limits", limits(network.as_ref())),
         ("Settings", settings_in_force()),
         ("Obstacles to any job", stops_all),
         ("Obstacles to a job across nodes", stops_network),
@@ -71,18 +71,21 @@ fn describe(machine: &Machine) -> String {
     )
 }
 
-fn limits(pin_limit: Option<usize>) -> Vec<String> {
+fn limits(network: Option<&Survey>) -> Vec<String> {
     let number = |limit: Option<u64>| limit.map_or("unlimited".into(), |limit| limit.to_string());
     let locked = getrlimit(Resource::Memlock).current.map(|bytes| bytes >> 10);
-    let effect = match pin_limit {
+    let effect = match network.and_then(|network| network.pin_limit) {
         None if locked.is_some() => ", which does not bind this user",
         Some(..AMPLE_PINNED_BYTES) => "; RDMA will copy large messages until you raise it",
         _ => "",
     };
+    let cache =
+        network.and_then(|network| network.cache_obstacle).map_or("on".into(), |why| format!("off: {why}"));
     let files = getrlimit(Resource::Nofile);
     let (soft, hard, ranks) = (number(files.current), number(files.maximum), run::most_ranks());
     vec![
         format!("memlock in KiB (ulimit -l): {}{effect}", number(locked)),
+        format!("registration cache: {cache}"),
         format!(
             "open files (ulimit -n): {soft}; the hard limit of {hard} lets `tagrail run` start {ranks} ranks"
         ),

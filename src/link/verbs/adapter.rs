@@ -20,12 +20,13 @@ use super::wire::{Datagram, Endpoint, family};
 use crate::base::{Error, ErrorKind, LANES, LaneId, Peer, Result, Settings};
 use crate::hardware::nearest_devices;
 use crate::link::Key;
-use crate::memory::Heap;
+use crate::memory::{Heap, Watch};
 
 /// A lane's queues are tagged with its number, and those of mailboxes with this.
 const MAILBOX_TAG: usize = LANES;
-/// In the epoll set, a device's descriptors go by its number, and the bell by this.
+/// In the epoll set, a device's descriptors go by its number, and the others by these.
 const BELL: u64 = u64::MAX;
+const MEMORY_WATCH: u64 = BELL - 1;
 /// Past this many letters for a lane, datagrams are dropped. Their senders repeat them.
 const INBOX_LETTERS: usize = 4096;
 
@@ -98,8 +99,8 @@ impl<D: Device> Adapter<D> {
             return Ok(None);
         }
         let system = |cause: io::Error| Error::system("watch the RDMA devices", cause);
-        let mut adapter =
-            Self::empty(settings, me, key, Pins::new(driver.pin_limit(), heap)).map_err(system)?;
+        let pins = Pins::new(driver.pin_limit(), heap, settings.registration_cache);
+        let mut adapter = Self::empty(settings, me, key, pins).map_err(system)?;
         let mut obstacles = Vec::new();
         for nearest in nearest_devices(&names) {
             let (survey, device) = ports::examine(driver, settings, names[nearest].into());
@@ -140,6 +141,10 @@ impl<D: Device> Adapter<D> {
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
         };
         adapter.watch(adapter.bell.as_fd(), BELL)?;
+        if let Ok(watch) = Watch::get(settings.registration_cache) {
+            let (name, edges) = (epoll::EventData::new_u64(MEMORY_WATCH), epoll::EventFlags::ET);
+            epoll::add(&adapter.epoll, watch.descriptor(), name, epoll::EventFlags::IN | edges)?;
+        }
         Ok(adapter)
     }
 
@@ -203,6 +208,7 @@ impl<D: Device> Adapter<D> {
         for event in ready {
             match event.data.u64() {
                 BELL => drop(rustix::io::read(&self.bell, &mut [0; 8])),
+                MEMORY_WATCH => self.pins.prune_cache(),
                 device => self.take_events(device as usize, &mut lanes)?,
             }
         }

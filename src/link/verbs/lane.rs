@@ -388,7 +388,7 @@ impl<D: Device> Link for Verbs<D> {
             (self.next_due, self.has_new_timers) = (due, false);
         }
         if self.counters.iter().any(|counters| counters.registrations > 0) {
-            self.adapter.pins.prune();
+            self.adapter.pins.prune_chunks();
         }
         Ok(self.next_due)
     }

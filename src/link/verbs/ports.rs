@@ -8,6 +8,7 @@ use tagrail_sys::verbs::{Device, Driver, Gid, Limits, Port, System};
 use super::wire::family;
 use crate::base::{Error, ErrorKind, Result, Settings};
 use crate::link::PACKET_BYTES;
+use crate::memory::Watch;
 
 /// The most addresses that a rank publishes for one port.
 const ADDRESSES: usize = 8;
@@ -19,6 +20,8 @@ pub struct Survey {
     pub devices: Vec<DeviceSurvey>,
     /// How many bytes this process may pin, if there is a limit.
     pub pin_limit: Option<usize>,
+    /// Why pinned registrations are not cached, if they are not.
+    pub cache_obstacle: Option<&'static str>,
 }
 
 /// A device.
@@ -49,7 +52,11 @@ pub struct PortSurvey {
 pub fn survey(settings: &Settings) -> Result<Survey> {
     let devices =
         names(&System, settings)?.into_iter().map(|name| examine(&System, settings, name).0).collect();
-    Ok(Survey { devices, pin_limit: System.pin_limit() })
+    Ok(Survey {
+        devices,
+        pin_limit: System.pin_limit(),
+        cache_obstacle: Watch::get(settings.registration_cache).err(),
+    })
 }
 
 /// Names every device, having checked that `TAGRAIL_DEVICES` names no others.
@@ -173,11 +180,20 @@ impl DeviceSurvey {
 impl fmt::Display for DeviceSurvey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.limits {
-            Ok(Limits { queue_pairs, queue_depth, completions, shared_receives, reads_started, .. }) => {
+            Ok(Limits {
+                queue_pairs,
+                queue_depth,
+                completions,
+                shared_receives,
+                reads_started,
+                pages_on_demand,
+                ..
+            }) => {
+                let paging = if *pages_on_demand { ", on-demand paging" } else { "" };
                 write!(
                     f,
                     "{}: {queue_pairs} queue pairs of depth {queue_depth}, {completions} completions, \
-                 {shared_receives} shared receives, {reads_started} reads in flight",
+                 {shared_receives} shared receives, {reads_started} reads in flight{paging}",
                     self.name
                 )?
             }

@@ -9,8 +9,9 @@ use tagrail_sys::verbs::{Access, Device, Piece, Work};
 use super::adapter::Adapter;
 use super::connection::{Held, Phase};
 use super::contact::Way;
+use super::counters::Counters;
 use super::lane::{Notice, Verbs};
-use super::pins::Pin;
+use super::pins::{Pin, Site};
 use crate::base::{Peer, Result};
 use crate::link::Remote;
 use crate::memory::Region;
@@ -32,6 +33,8 @@ fn remote_key(serial: u32, device: usize, key: u32) -> u64 {
 pub struct Read {
     remote: Remote,
     region: Region,
+    /// The receive's buffer, which is what a later transfer will use again.
+    whole: Region,
     token: u64,
 }
 
@@ -64,6 +67,10 @@ impl<D: Device> Exposures<D> {
 }
 
 impl<D: Device> Adapter<D> {
+    fn site<'a>(&'a self, number: usize, counters: &'a mut [Counters]) -> Site<'a, D> {
+        Site { number, device: &self.devices[number].device, counters: &mut counters[number] }
+    }
+
     /// How many reads may be under way along `way`.
     pub(super) fn reads_allowed(&self, way: &Way) -> u8 {
         self.devices[self.device_of(way)]
@@ -86,19 +93,14 @@ impl<D: Device> Verbs<D> {
     pub(super) fn start_exposure(&mut self, peer: Peer, region: Region) -> Option<Remote> {
         let way = self.contacts.get(peer)?.way();
         let (number, pins) = (self.adapter.device_of(&way), &self.adapter.pins);
-        let (device, counters) = (&self.adapter.devices[number].device, &mut self.counters[number]);
+        let site = &mut self.adapter.site(number, &mut self.counters);
         let Exposures { by_key, serial, latest } = &mut self.exposures;
         let place = (number, region.start().expose_provenance(), region.bytes());
         let shared = || latest.1.upgrade().filter(|pin| latest.0 == place && pin.is_valid());
-        let pin = match pins.of_chunk(number, device, region, counters).or_else(shared) {
+        let pin = match shared().or_else(|| pins.lasting(site, region, Access::SOURCE)) {
             Some(pin) => pin,
             None => {
-                let pin = pins.of_region(
-                    device,
-                    region,
-                    Access { local_write: false, remote_read: true },
-                    counters,
-                )?;
+                let pin = pins.passing(site, region, Access::SOURCE)?;
                 *latest = (place, Arc::downgrade(&pin));
                 pin
             }
@@ -122,7 +124,7 @@ impl<D: Device> Verbs<D> {
         {
             return Ok(false);
         }
-        contact.reads.push_back(Read { remote, region, token });
+        contact.reads.push_back(Read { remote, region, whole: region, token });
         match contact.connection {
             Some(index) => self.post_reads(index),
             None => self.want(peer)?,
@@ -165,7 +167,7 @@ impl<D: Device> Verbs<D> {
     fn post_piece(&mut self, index: usize, read: Read) -> bool {
         let (connection, pins) = (&mut self.connections[index], &self.adapter.pins);
         let (number, way) = (connection.device, &connection.way);
-        let (device, counters) = (&self.adapter.devices[number].device, &mut self.counters[number]);
+        let site = &mut self.adapter.site(number, &mut self.counters);
         let bytes = read.region.bytes().min(self.adapter.piece_bytes(way));
         // A key means something else on another of the peer's devices.
         if bytes == 0
@@ -176,12 +178,9 @@ impl<D: Device> Verbs<D> {
         }
         let (piece, rest) =
             (read.region.part(0, bytes), read.region.part(bytes, read.region.bytes() - bytes));
-        let pin = pins.of_chunk(number, device, piece, counters).or_else(|| {
-            // Otherwise a fork could move this process off the pages in which the bytes land.
-            let access =
-                device.limits().copies_on_fork.then_some(Access { local_write: true, remote_read: false })?;
-            pins.of_region(device, piece, access, counters)
-        });
+        let pin = pins
+            .lasting(site, read.whole, Access::TARGET)
+            .or_else(|| pins.passing(site, piece, Access::TARGET));
         let Some(pin) = pin else { return false };
         let into = Piece {
             address: piece.start().expose_provenance() as u64,
@@ -195,8 +194,8 @@ impl<D: Device> Verbs<D> {
         self.uses += 1;
         (connection.used, connection.has_carried_data) = (self.uses, true);
         connection.reads_posted += 1;
-        counters.read.count(bytes);
-        if let Err(cause) = connection.post(work, Held::Read { pin, token }, true, counters) {
+        site.counters.read.count(bytes);
+        if let Err(cause) = connection.post(work, Held::Read { pin, token }, true, site.counters) {
             self.fail(index, &cause);
         }
         true

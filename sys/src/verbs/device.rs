@@ -95,6 +95,8 @@ impl SystemDevice {
         let limits = Limits {
             infiniband_transport: transport == ibv_transport_type::IBV_TRANSPORT_IB,
             copies_on_fork: fork == IBV_FORK_UNNEEDED,
+            // SAFETY: the context is open.
+            pages_on_demand: unsafe { reads_pages_on_demand(raw) },
             ports: attributes.phys_port_cnt,
             queue_pairs: count(attributes.max_qp),
             queue_depth: count(attributes.max_qp_wr),
@@ -228,7 +230,8 @@ impl Device for SystemDevice {
     ) -> io::Result<(Handle<ibv_mr>, Keys)> {
         let flag = |on: bool, flag: ibv_access_flags| if on { flag.0 as c_int } else { 0 };
         let flags = flag(access.local_write, ibv_access_flags::IBV_ACCESS_LOCAL_WRITE)
-            | flag(access.remote_read, ibv_access_flags::IBV_ACCESS_REMOTE_READ);
+            | flag(access.remote_read, ibv_access_flags::IBV_ACCESS_REMOTE_READ)
+            | flag(access.on_demand, ibv_access_flags::IBV_ACCESS_ON_DEMAND);
         // SAFETY: the caller lends the memory, and the registration depends on the domain alone.
         unsafe {
             let raw = ibv_reg_mr(self.domain.get(), start.cast(), bytes, flags);

@@ -4,6 +4,7 @@
 //! job on one node never calls them. The functions here hide those, and none of those may be linked.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::mem::offset_of;
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
@@ -98,4 +99,24 @@ pub unsafe fn ibv_query_gid_ex(
 ) -> c_int {
     // SAFETY: the caller's context is open, and the size is the entry's.
     unsafe { _ibv_query_gid_ex(context, port, index, into, flags, size_of::<ibv_gid_entry>()) }
+}
+
+/// Asks as the header's `ibv_query_device_ex` does. The binding's form would link `ibv_query_device`.
+pub unsafe fn reads_pages_on_demand(context: *mut ibv_context) -> bool {
+    // SAFETY: an open context with this mark is the last member of a `verbs_context`, which has `sz` bytes
+    // and grows at the front. All zeros are valid attributes.
+    unsafe {
+        let whole = context.byte_sub(offset_of!(verbs_context, context)).cast::<verbs_context>();
+        let needed = size_of::<verbs_context>() - offset_of!(verbs_context, query_device_ex);
+        if (*context).abi_compat.addr() != usize::MAX || (*whole).sz < needed {
+            return false;
+        }
+        let mut attributes: ibv_device_attr_ex = std::mem::zeroed();
+        let (query, bytes) = ((*whole).query_device_ex, size_of_val(&attributes));
+        query.is_some_and(|query| query(context, std::ptr::null(), &mut attributes, bytes) == 0)
+            && attributes.odp_caps.general_caps & u64::from(ibv_odp_general_caps::IBV_ODP_SUPPORT.0) != 0
+            && attributes.odp_caps.per_transport_caps.rc_odp_caps
+                & ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_READ.0
+                != 0
+    }
 }

@@ -15,6 +15,8 @@ pub struct Limits {
     pub infiniband_transport: bool,
     /// Whether `fork` gives the child copies of pinned pages, so that the parent keeps its own.
     pub copies_on_fork: bool,
+    /// Whether RDMA reads work on memory that is registered for on-demand paging.
+    pub pages_on_demand: bool,
     /// Its ports.
     pub ports: u8,
     /// The most queue pairs.
@@ -86,6 +88,22 @@ pub struct Access {
     pub local_write: bool,
     /// Peers may read it.
     pub remote_read: bool,
+    /// Nothing is pinned, and the device follows the page tables. It needs [`Limits::pages_on_demand`].
+    pub on_demand: bool,
+}
+
+impl Access {
+    /// What a sender needs.
+    pub const SOURCE: Self = Self { local_write: false, remote_read: true, on_demand: false };
+    /// What a receiver needs.
+    pub const TARGET: Self = Self { local_write: true, remote_read: false, on_demand: false };
+    /// Both.
+    pub const EITHER: Self = Self { local_write: true, remote_read: true, on_demand: false };
+
+    /// Whether it allows all that `other` does.
+    pub fn covers(self, other: Self) -> bool {
+        self.local_write >= other.local_write && self.remote_read >= other.remote_read
+    }
 }
 
 /// What opens a registration.

@@ -30,6 +30,7 @@ impl Model {
         let limits = Limits {
             infiniband_transport: true,
             copies_on_fork: true,
+            pages_on_demand: false,
             ports: 1,
             queue_pairs: 64,
             queue_depth: 32,
@@ -76,6 +77,8 @@ pub struct Faults {
     pub longest_packet: Option<u32>,
     /// No queue pair reports its last receive, as on rxe before Linux 6.5.
     pub lacks_last_receive: bool,
+    /// A read carries only its first 8 bytes, so that gigabytes need no memory.
+    pub abridges_reads: bool,
 }
 
 /// What the fabric has seen.
@@ -222,6 +225,10 @@ impl Fabric {
 impl State {
     pub fn pinned_bytes(&self, node: usize) -> usize {
         self.nodes[node].pinned
+    }
+
+    pub fn registrations(&self) -> usize {
+        self.registrations.len()
     }
 
     pub fn reliable_pairs(&self) -> usize {

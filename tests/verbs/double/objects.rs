@@ -165,6 +165,7 @@ impl Device for Opened {
 
     unsafe fn register(&self, start: *mut u8, bytes: usize, access: Access) -> io::Result<(Object, Keys)> {
         require((1..=self.model.limits.registration_bytes).contains(&(bytes as u64)))?;
+        require(self.model.limits.pages_on_demand || !access.on_demand)?;
         let addresses = start as u64..start as u64 + bytes as u64;
         let make = |state: &mut State| {
             state.last_key += 2;
@@ -174,7 +175,8 @@ impl Device for Opened {
             state.last_key as usize
         };
         let destroy = |state: &mut State, key| _ = state.registrations.remove(&(key as u32));
-        let object = self.make(start.addr() % 4096 + bytes, make, destroy)?;
+        let object =
+            self.make(if access.on_demand { 0 } else { start.addr() % 4096 + bytes }, make, destroy)?;
         let local = object.index as u32;
         Ok((object, Keys { local, remote: local + 1 }))
     }

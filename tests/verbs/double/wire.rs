@@ -193,8 +193,9 @@ impl State {
         assert!(devices.iter().all(|&device| into.bytes <= self.devices[device].model.port.message_bytes));
         match (self.memory(devices[0], into, Use::Fill), self.memory(devices[1], from, Use::Serve)) {
             (Some(target), Some(source)) => {
+                let bytes = if self.faults.abridges_reads { into.bytes.min(8) } else { into.bytes };
                 // SAFETY: both are registered for this use.
-                unsafe { ptr::copy(source, target, into.bytes as usize) };
+                unsafe { ptr::copy(source, target, bytes as usize) };
                 self.end(index, Status::SUCCESS);
             }
             (None, _) => self.end(index, Status::LOCAL_KEY),
