@@ -46,6 +46,9 @@ pub mod collective;
 #[doc(hidden)]
 pub mod comm;
 #[doc(hidden)]
+pub mod topology;
+
+#[doc(hidden)]
 pub mod engine;
 
 mod api;
@@ -53,6 +56,7 @@ mod api;
 pub use api::*;
 pub use base::{Error, ErrorKind, Result};
 pub use memory::SharedMemory;
+pub use topology::{Axis, Graph, Grid, Neighbour, Neighbours, Topology, fill_extents};
 
 /// Makes doctests of the manual's examples.
 #[cfg(doctest)]

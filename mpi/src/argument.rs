@@ -84,6 +84,11 @@ impl<T> Array<T> {
         Self { start, name }
     }
 
+    /// Whether it is this named constant.
+    pub fn is(&self, constant: usize) -> bool {
+        self.start.addr() == constant
+    }
+
     /// Its `length` elements. An empty array may be null.
     #[inline]
     pub fn cells(&self, length: usize) -> Result<&[Cell<T>]> {

@@ -86,6 +86,8 @@ impl From<Error> for Failure {
             ErrorKind::Root => MPI_ERR_ROOT,
             ErrorKind::Group => MPI_ERR_GROUP,
             ErrorKind::Operation => MPI_ERR_OP,
+            ErrorKind::Topology => MPI_ERR_TOPOLOGY,
+            ErrorKind::Dimensions => MPI_ERR_DIMS,
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
             ErrorKind::NoMemory => MPI_ERR_NO_MEM,
             ErrorKind::Protocol => MPI_ERR_INTERN,

@@ -8,6 +8,7 @@ mod origin;
 mod persistent;
 mod request;
 mod status;
+mod topology;
 mod waiting;
 mod world;
 
@@ -19,6 +20,7 @@ pub use origin::{Message, Origin};
 pub use persistent::Persistent;
 pub use request::Request;
 pub use status::Status;
+pub use topology::Ranks;
 pub use waiting::Pending;
 pub use world::{Buffer, World, run};
 

@@ -29,6 +29,10 @@ pub enum ErrorKind {
     Group,
     /// A reduction does not apply to its datatype.
     Operation,
+    /// A communicator lacks the topology that the call needs.
+    Topology,
+    /// The dimensions of a grid are not valid.
+    Dimensions,
     /// A message is longer than the buffer that received it.
     Truncated,
     /// Memory cannot be had, or cannot be pinned.

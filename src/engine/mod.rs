@@ -12,6 +12,7 @@ mod recall;
 mod service;
 mod start;
 mod stats;
+mod topologies;
 mod waiting;
 
 use std::sync::atomic::{AtomicBool, AtomicU8};
@@ -23,6 +24,7 @@ use lane::LaneCell;
 pub use messages::{Message, Request};
 pub use recall::{Receipt, Sending};
 use service::{Alarm, Service};
+pub use topologies::{Edges, Shape};
 
 use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};
 use crate::boot::Boot;

@@ -46,6 +46,7 @@ impl Core {
         });
         let card = Card {
             node,
+            binding: crate::hardware::Binding::current(),
             key,
             door: if settings.links.shm { door_name } else { 0 },
             network: adapter.as_ref().map(|adapter| adapter.address()).unwrap_or_default(),

@@ -1,7 +1,8 @@
-//! The machine as hwloc sees it: which processors a rank gets, and which adapter is nearest.
+//! The machine as hwloc sees it: which processors a rank gets, what it shares with others, and which adapter is nearest.
 #![forbid(unsafe_code)]
 
 mod devices;
+mod locality;
 mod placement;
 
 pub use devices::{nearest_devices, nearest_devices_in};
@@ -9,6 +10,7 @@ use hwlocality::Topology;
 use hwlocality::cpu::binding::CpuBindingFlags;
 use hwlocality::cpu::cpuset::CpuSet;
 use hwlocality::topology::builder::TopologyBuilder;
+pub use locality::{Binding, INNER_LEVELS, Parts};
 pub use placement::{Level, Machine, Policy, cpu_list};
 
 use crate::base::{Error, ErrorKind, Result};

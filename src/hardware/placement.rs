@@ -90,6 +90,12 @@ impl Machine {
         Self { topology, allowed }
     }
 
+    /// All of any machine.
+    pub fn whole(topology: Topology) -> Self {
+        let allowed = topology.cpuset().clone_target();
+        Self::new(topology, allowed)
+    }
+
     /// The processors that the job may use.
     pub fn allowed(&self) -> &CpuSet {
         &self.allowed

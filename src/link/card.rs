@@ -5,6 +5,7 @@ use std::fmt;
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::{Error, ErrorKind, Result};
+use crate::hardware::Binding;
 
 /// Changes whenever ranks of two builds could misread each other.
 const WIRE_VERSION: u32 = 1;
@@ -32,6 +33,8 @@ impl fmt::Debug for Key {
 pub struct Card {
     /// Equal for ranks that can share memory.
     pub node: u64,
+    /// Where on that node it started, for the mapper.
+    pub binding: Binding,
     /// What a peer must show in order to connect.
     pub key: Key,
     /// Names the socket that hands out its shared memory; 0 if it has none.
@@ -45,6 +48,7 @@ pub struct Card {
 struct Fixed {
     version: u32,
     node: u64,
+    binding: Binding,
     door: u64,
     key: Key,
 }
@@ -52,7 +56,8 @@ struct Fixed {
 impl Card {
     /// The bytes to publish.
     pub fn encode(&self) -> Vec<u8> {
-        let fixed = Fixed { version: WIRE_VERSION, node: self.node, door: self.door, key: self.key };
+        let Self { node, binding, door, key, .. } = *self;
+        let fixed = Fixed { version: WIRE_VERSION, node, binding, door, key };
         [bytemuck::bytes_of(&fixed), &self.network].concat()
     }
 
@@ -60,8 +65,8 @@ impl Card {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let parts = bytes.split_at_checked(size_of::<Fixed>());
         match parts.map(|(fixed, network)| (bytemuck::pod_read_unaligned(fixed), network)) {
-            Some((Fixed { version: WIRE_VERSION, node, door, key }, network)) => {
-                Ok(Self { node, key, door, network: network.to_vec() })
+            Some((Fixed { version: WIRE_VERSION, node, binding, door, key }, network)) => {
+                Ok(Self { node, binding, key, door, network: network.to_vec() })
             }
             _ => Err(Error::new(
                 ErrorKind::Protocol,

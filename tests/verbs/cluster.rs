@@ -69,7 +69,7 @@ impl Plan {
             let key = Key([rank as u8 + 1; 16]);
             let adapter =
                 Adapter::open_with(&node, &self.settings, Peer(rank), key, heap.clone())?.expect("a port");
-            cards.push(Card { node: rank.into(), key, door: 0, network: adapter.address() });
+            cards.push(Card { node: rank.into(), key, network: adapter.address(), ..Card::default() });
             parts.push((Peer(rank), adapter, heap));
         }
         let ranks = parts.into_iter().map(|(me, adapter, heap)| {

@@ -93,13 +93,6 @@ pub fn comm_get_info(comm: CommHandle, used: &Cell<InfoHandle>) -> Result {
     Ok(())
 }
 
-/// No call makes a topology.
-pub fn topo_test(comm: CommHandle, kind: &Cell<c_int>) -> Result {
-    comm.get()?;
-    kind.set(MPI_UNDEFINED);
-    Ok(())
-}
-
 /// No call spawns a job.
 pub fn comm_get_parent(parent: New) -> Result {
     engine()?;

@@ -22,6 +22,7 @@ pub mod operations;
 pub mod receive;
 pub mod send;
 pub mod status;
+pub mod topologies;
 
 use std::cell::Cell;
 use std::ffi::c_int;
