@@ -31,7 +31,7 @@ cfg_select! {
 
         /// `MPI_Status`. Its fields are cells because most calls must leave `error` alone.
         #[repr(C)]
-        #[derive(Clone)]
+        #[derive(Clone, Default)]
         pub struct Status {
             length: [Cell<u32>; 2],
             pub source: Cell<c_int>,
@@ -52,7 +52,7 @@ cfg_select! {
 
         /// `MPI_Status`. Its fields are cells because most calls must leave `error` alone.
         #[repr(C)]
-        #[derive(Clone)]
+        #[derive(Clone, Default)]
         pub struct Status {
             pub source: Cell<c_int>,
             pub tag: Cell<c_int>,

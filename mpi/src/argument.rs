@@ -79,6 +79,9 @@ pub struct Array<T> {
 }
 
 impl<T> Array<T> {
+    /// In place of an argument that a form of a call lacks.
+    pub const EMPTY: Self = Self { start: std::ptr::null_mut(), name: "" };
+
     #[inline]
     pub unsafe fn new(start: *mut T, name: Name) -> Self {
         Self { start, name }

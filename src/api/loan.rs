@@ -15,7 +15,7 @@ use super::Mode;
 use crate::base::{Error, Result};
 use crate::comm::Comm;
 use crate::datatype::{Reduction, Source, Target};
-use crate::engine::{Engine, Message, Request};
+use crate::engine::{Engine, Message, Request, Sending};
 use crate::tagged::{self, Envelope, Pattern, Status};
 
 /// # Safety
@@ -45,7 +45,7 @@ fn protocol(mode: Mode) -> Option<tagged::Mode> {
 }
 
 fn send_copy(engine: &Engine, to: Envelope, data: Source) -> Result<()> {
-    engine.send_copy(to, data)?.map_or(Ok(()), |copy| engine.release(copy))
+    if let Sending::Going(copy) = engine.send_copy(to, data)? { engine.release(copy) } else { Ok(()) }
 }
 
 #[inline]

@@ -3,6 +3,7 @@
 
 mod create;
 mod members;
+mod pairings;
 
 use std::any::Any;
 use std::ops::Range;
@@ -17,6 +18,7 @@ use crate::tagged::{Envelope, Pattern, Status};
 
 pub use create::{Contexts, Duplication, Split};
 pub use members::Members;
+use pairings::Pairings;
 
 /// One process's view of a communicator. Dropping it frees it; operations under way go on.
 #[derive(Debug)]
@@ -25,6 +27,7 @@ pub struct Comm {
     context: AtomicU64,
     members: Members,
     collectives: AtomicU64,
+    pairings: Pairings,
     /// Its type belongs to a later layer.
     topology: Option<Arc<dyn Any + Send + Sync>>,
     /// What the program calls it.
@@ -49,6 +52,7 @@ impl Comm {
             context: context.0.into(),
             members,
             collectives: 0.into(),
+            pairings: Pairings::default(),
             topology: None,
             name: Mutex::default(),
         }

@@ -127,8 +127,15 @@ impl Bounds {
 
 /// Each operation gives `None` on overflow.
 impl Map {
-    const EMPTY: Self =
-        Self { plan: Plan::block(0), elements: 0, uniform: None, data: None, marks: None, alignment: 1 };
+    const EMPTY: Self = Self {
+        plan: Plan::block(0),
+        elements: 0,
+        external_size: 0,
+        uniform: None,
+        data: None,
+        marks: None,
+        alignment: 1,
+    };
 
     pub fn element(element: Element) -> Self {
         let uniform = Some(element);
@@ -139,7 +146,15 @@ impl Map {
         }
         let data = Some(Bounds { lower: 0, upper: element.size().cast_signed() });
         let (plan, alignment) = (Plan::block(element.size()), element.alignment());
-        Self { plan, elements: 1, uniform, data, marks: None, alignment }
+        Self {
+            plan,
+            elements: 1,
+            external_size: element.external_size(),
+            uniform,
+            data,
+            marks: None,
+            alignment,
+        }
     }
 
     /// `count` copies, each one extent after the last.
@@ -151,8 +166,8 @@ impl Map {
     pub fn repeat(&self, count: usize, stride: isize) -> Option<Self> {
         let Some(steps) = count.checked_sub(1) else { return Some(Self::EMPTY) };
         isize::try_from(self.plan.size.checked_mul(count)?).ok()?;
-        let mut all =
-            Self { plan: self.plan.repeat(count, stride), elements: self.elements * count, ..*self };
+        let (elements, external_size) = (self.elements * count, self.external_size * count);
+        let mut all = Self { plan: self.plan.repeat(count, stride), elements, external_size, ..*self };
         all.cover(self, isize::try_from(steps).ok()?.checked_mul(stride)?)?;
         Some(all)
     }
@@ -167,6 +182,7 @@ impl Map {
                 all.uniform = part.uniform.filter(|_| all.elements == 0 || all.uniform == part.uniform);
                 all.alignment = all.alignment.max(part.alignment);
                 all.elements += part.elements;
+                all.external_size += part.external_size;
                 plans.push(offset, part.plan)?;
             }
         }

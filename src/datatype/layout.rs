@@ -105,6 +105,8 @@ pub(super) struct Map {
     pub plan: Plan,
     /// Basic elements, with a pair as two.
     pub elements: usize,
+    /// The length of the stream in `external32`.
+    pub external_size: usize,
     /// The type of every element, if they have one.
     pub uniform: Option<Element>,
     /// Around the data; `None` without any.

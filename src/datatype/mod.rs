@@ -3,6 +3,7 @@
 mod array;
 mod build;
 mod element;
+mod external;
 mod kernels;
 mod layout;
 mod plan;

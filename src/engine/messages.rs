@@ -66,14 +66,6 @@ impl Engine {
         }
     }
 
-    /// Sends in buffered mode: `data` is free on return, and the request ends when its copy is gone.
-    pub fn send_copy(&self, to: Envelope, data: Source) -> Result<Option<Request>> {
-        if self.with_lane(to.context.lane(), |lane| lane.tagged.send_at_once(to, &data))? {
-            return Ok(None);
-        }
-        self.start_send(to, data.try_to_owned_copy()?, Mode::Standard)
-    }
-
     /// Starts a receive.
     #[inline(always)]
     pub fn start_receive(&self, pattern: Pattern, into: Target) -> Result<Started<Request>> {
@@ -132,6 +124,13 @@ impl Engine {
         // Another thread may be waiting for it.
         self.core.door.bell().ring();
         outcome
+    }
+
+    /// Makes waiting threads look again, after a change that the engine cannot see.
+    pub fn wake(&self) {
+        // Puts the change before the look at the bell, as a sleeper puts its notice before its last look.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        self.core.door.bell().ring();
     }
 
     /// Lets an operation go on with nobody to wait for it.

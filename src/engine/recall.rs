@@ -5,9 +5,19 @@ use crate::base::{LANES, LaneId, Result};
 use crate::datatype::Source;
 use crate::tagged::{self, Envelope, Mode};
 
-/// Names a send that ended as it started, with a number below 2^26.
+/// Names a send that ended as it started, with a number below 2^26 - 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt(pub u32);
+
+impl Receipt {
+    /// That of a send which cannot be cancelled.
+    pub const VOID: Self = Self::new(LaneId::FIRST, tagged::Receipt::VOID);
+
+    #[inline(always)]
+    const fn new(lane: LaneId, receipt: tagged::Receipt) -> Self {
+        Self(receipt.0 * LANES as u32 + lane.index() as u32)
+    }
+}
 
 /// A send that has started.
 pub type Sending = tagged::Sending<Receipt, Request>;
@@ -21,11 +31,18 @@ impl Engine {
         let sending = lane.tagged.send_recallable(to, data, mode);
         self.core.leave(cell, &mut lane);
         Ok(match sending {
-            tagged::Sending::Gone(receipt) => {
-                Sending::Gone(Receipt(receipt.0 * LANES as u32 + id.index() as u32))
-            }
+            tagged::Sending::Gone(receipt) => Sending::Gone(Receipt::new(id, receipt)),
             tagged::Sending::Going(request) => Sending::Going(Request::new(id, request)),
         })
+    }
+
+    /// Sends in buffered mode: `data` is free on return, and a request ends when its copy is gone.
+    pub fn send_copy(&self, to: Envelope, data: Source) -> Result<Sending> {
+        let id = to.context.lane();
+        match self.with_lane(id, |lane| lane.tagged.send_with_receipt(to, &data))? {
+            Some(receipt) => Ok(Sending::Gone(Receipt::new(id, receipt))),
+            None => self.start_recallable(to, data.try_to_owned_copy()?, Mode::Standard),
+        }
     }
 
     /// As [`cancel`](Self::cancel), for a request that is no receive.

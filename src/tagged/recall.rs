@@ -19,7 +19,7 @@ pub struct Receipt(pub u32);
 
 impl Receipt {
     /// Follows the last number that fits a C handle, and names no send. Starting over could recall a wrong one.
-    const VOID: Self = Self((1 << 24) - 1);
+    pub const VOID: Self = Self((1 << 24) - 2);
 }
 
 /// A send that has started.
@@ -71,12 +71,19 @@ impl<L: Link> Tagged<L> {
     #[inline(always)]
     pub fn send_recallable(&mut self, to: Envelope, data: Source, mode: Mode) -> Sending<Receipt, RequestId> {
         if mode == Mode::Standard
-            && let Some(serial) = self.send_numbered(to, &data)
+            && let Some(receipt) = self.send_with_receipt(to, &data)
         {
-            Sending::Gone(self.state.receipts.issue(to.peer, serial as u32))
+            Sending::Gone(receipt)
         } else {
             Sending::Going(self.open_send(to, data, mode))
         }
+    }
+
+    /// Sends a short message in standard mode, if nothing stands in the way.
+    #[inline(always)]
+    pub fn send_with_receipt(&mut self, to: Envelope, data: &Source) -> Option<Receipt> {
+        let serial = self.send_numbered(to, data)?;
+        Some(self.state.receipts.issue(to.peer, serial as u32))
     }
 
     /// Starts to cancel the send of a receipt, unless that is too old. The request's status tells if it worked.

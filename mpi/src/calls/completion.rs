@@ -7,7 +7,9 @@ use tagrail::engine::Engine;
 use super::*;
 use crate::failure::{Code, Failure};
 use crate::objects::codes;
+use crate::objects::generalized::Callbacks;
 use crate::objects::request::{self, State, Step, settle};
+use crate::objects::tracked::Tracked;
 
 type Requests = [Cell<RequestHandle>];
 
@@ -108,7 +110,7 @@ fn any(
     let mut is_pending = false;
     for (index, request) in (0..).zip(requests) {
         // An inactive request must leave the status alone.
-        match settle(engine, request, Step::Peek, None)? {
+        match settle(engine, request, Step::Look, None)? {
             State::Inactive => {}
             State::Pending => is_pending = true,
             State::Complete(_) => {
@@ -206,7 +208,7 @@ pub fn testall<const KEEP: bool>(
     let (statuses, mut rest) = (statuses.statuses(requests.len())?, requests);
     let complete = try_twice(engine, || {
         while let [first, others @ ..] = rest
-            && one(engine, first, Step::Peek, None)?.is_some()
+            && one(engine, first, Step::Look, None)?.is_some()
         {
             rest = others;
         }
@@ -257,4 +259,21 @@ pub fn cancel(request: &Cell<RequestHandle>) -> Result {
 
 pub fn request_free(request: &Cell<RequestHandle>) -> Result {
     request::free(engine()?, request)
+}
+
+pub fn grequest_start(
+    query: Option<GrequestQueryFunction>,
+    free: Option<GrequestFreeFunction>,
+    cancel: Option<GrequestCancelFunction>,
+    extra_state: usize,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    engine()?;
+    new.set(Tracked::generalized(Callbacks { query, free, cancel, extra_state })?);
+    Ok(())
+}
+
+pub fn grequest_complete(request: RequestHandle) -> Result {
+    request::tracked(request)?.ok_or_else(Tracked::not_generalized)?;
+    Tracked::complete_generalized(engine()?, request)
 }

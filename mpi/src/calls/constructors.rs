@@ -6,12 +6,26 @@ use tagrail::datatype::{Datatype, Distribution, Order};
 
 use super::*;
 use crate::argument::{count, size};
-use crate::objects::datatype::Type;
+use crate::objects::datatype::{Origin, Type};
 
 type New<'a> = &'a Cell<DatatypeHandle>;
 
-fn register(layout: tagrail::base::Result<Datatype>, new: New) -> Result {
-    new.set(Type::register(layout?, false)?);
+fn origin(
+    is_large: bool,
+    parts: impl IntoIterator<Item = DatatypeHandle>,
+    lengths: Vec<c_int>,
+) -> Result<Origin> {
+    let parts = parts.into_iter().map(DatatypeHandle::share).collect::<Result<_>>()?;
+    Ok(Origin::Derived { is_large, parts, lengths })
+}
+
+/// Registers what `make` builds from the layout of `old`.
+fn derive<const LARGE: bool>(
+    old: DatatypeHandle,
+    new: New,
+    make: impl FnOnce(&Datatype) -> tagrail::base::Result<Datatype>,
+) -> Result {
+    new.set(Type::register(make(old.layout()?)?, origin(LARGE, [old], Vec::new())?, false)?);
     Ok(())
 }
 
@@ -28,23 +42,30 @@ fn order(order: c_int) -> Result<Order> {
 }
 
 pub fn type_dup(old: DatatypeHandle, new: New) -> Result {
-    let old = old.share()?;
-    let handle = Type::register(old.layout.dup()?, old.committed.load(Relaxed))?;
+    let (origin, old) = (origin(false, [old], Vec::new())?, old.share()?);
+    let handle = Type::register(old.layout.dup()?, origin, old.committed.load(Relaxed))?;
     old.attributes.copy_to(&handle.get()?.attributes).inspect_err(|_| _ = handle.free())?;
     new.set(handle);
     Ok(())
 }
 
-pub fn type_contiguous(items: i64, old: DatatypeHandle, new: New) -> Result {
-    register(Datatype::contiguous(count(items, "count")?, old.layout()?), new)
+pub fn type_contiguous<const LARGE: bool>(items: i64, old: DatatypeHandle, new: New) -> Result {
+    let items = count(items, "count")?;
+    derive::<LARGE>(old, new, |of| Datatype::contiguous(items, of))
 }
 
-pub fn type_vector(blocks: i64, length: i64, stride: i64, old: DatatypeHandle, new: New) -> Result {
+pub fn type_vector<const LARGE: bool>(
+    blocks: i64,
+    length: i64,
+    stride: i64,
+    old: DatatypeHandle,
+    new: New,
+) -> Result {
     let (blocks, length) = (count(blocks, "count")?, size(length, "blocklength")?);
-    register(Datatype::vector(blocks, length, stride as isize, old.layout()?), new)
+    derive::<LARGE>(old, new, |of| Datatype::vector(blocks, length, stride as isize, of))
 }
 
-pub fn type_create_hvector(
+pub fn type_create_hvector<const LARGE: bool>(
     blocks: impl Integer,
     length: impl Integer,
     stride: i64,
@@ -52,21 +73,22 @@ pub fn type_create_hvector(
     new: New,
 ) -> Result {
     let (blocks, length) = (count(blocks, "count")?, size(length, "blocklength")?);
-    register(Datatype::hvector(blocks, length, stride as isize, old.layout()?), new)
+    derive::<LARGE>(old, new, |of| Datatype::hvector(blocks, length, stride as isize, of))
 }
 
-pub fn type_indexed<N: Integer>(
+pub fn type_indexed<const LARGE: bool>(
     blocks: i64,
-    lengths: Array<N>,
-    displacements: Array<N>,
+    lengths: Array<impl Integer>,
+    displacements: Array<impl Integer>,
     old: DatatypeHandle,
     new: New,
 ) -> Result {
     let blocks = count(blocks, "count")?;
-    register(Datatype::indexed(lengths.sizes(blocks)?, offsets(&displacements, blocks)?, old.layout()?), new)
+    let (lengths, displacements) = (lengths.sizes(blocks)?, offsets(&displacements, blocks)?);
+    derive::<LARGE>(old, new, |of| Datatype::indexed(lengths, displacements, of))
 }
 
-pub fn type_create_hindexed(
+pub fn type_create_hindexed<const LARGE: bool>(
     blocks: impl Integer,
     lengths: Array<impl Integer>,
     displacements: Array<i64>,
@@ -74,10 +96,11 @@ pub fn type_create_hindexed(
     new: New,
 ) -> Result {
     let blocks = count(blocks, "count")?;
-    register(Datatype::hindexed(lengths.sizes(blocks)?, offsets(&displacements, blocks)?, old.layout()?), new)
+    let (lengths, displacements) = (lengths.sizes(blocks)?, offsets(&displacements, blocks)?);
+    derive::<LARGE>(old, new, |of| Datatype::hindexed(lengths, displacements, of))
 }
 
-pub fn type_create_indexed_block(
+pub fn type_create_indexed_block<const LARGE: bool>(
     blocks: i64,
     length: i64,
     displacements: Array<impl Integer>,
@@ -85,10 +108,11 @@ pub fn type_create_indexed_block(
     new: New,
 ) -> Result {
     let displacements = offsets(&displacements, count(blocks, "count")?)?;
-    register(Datatype::indexed_block(size(length, "blocklength")?, displacements, old.layout()?), new)
+    let length = size(length, "blocklength")?;
+    derive::<LARGE>(old, new, |of| Datatype::indexed_block(length, displacements, of))
 }
 
-pub fn type_create_hindexed_block(
+pub fn type_create_hindexed_block<const LARGE: bool>(
     blocks: i64,
     length: i64,
     displacements: Array<i64>,
@@ -96,10 +120,11 @@ pub fn type_create_hindexed_block(
     new: New,
 ) -> Result {
     let displacements = offsets(&displacements, count(blocks, "count")?)?;
-    register(Datatype::hindexed_block(size(length, "blocklength")?, displacements, old.layout()?), new)
+    let length = size(length, "blocklength")?;
+    derive::<LARGE>(old, new, |of| Datatype::hindexed_block(length, displacements, of))
 }
 
-pub fn type_create_struct(
+pub fn type_create_struct<const LARGE: bool>(
     blocks: impl Integer,
     lengths: Array<impl Integer>,
     displacements: Array<i64>,
@@ -107,29 +132,37 @@ pub fn type_create_struct(
     new: New,
 ) -> Result {
     let blocks = count(blocks, "count")?;
-    let types = types.values(blocks)?.map(|handle| handle.layout().cloned()).collect::<Result<_>>()?;
-    register(Datatype::structure(lengths.sizes(blocks)?, offsets(&displacements, blocks)?, types), new)
+    let layouts = types.values(blocks)?.map(|handle| handle.layout().cloned()).collect::<Result<_>>()?;
+    let layout = Datatype::structure(lengths.sizes(blocks)?, offsets(&displacements, blocks)?, layouts)?;
+    new.set(Type::register(layout, origin(LARGE, types.values(blocks)?, Vec::new())?, false)?);
+    Ok(())
 }
 
-pub fn type_create_resized(old: DatatypeHandle, lower_bound: i64, extent: i64, new: New) -> Result {
-    register(Datatype::resized(lower_bound as isize, extent as isize, old.layout()?), new)
+pub fn type_create_resized<const LARGE: bool>(
+    old: DatatypeHandle,
+    lower_bound: i64,
+    extent: i64,
+    new: New,
+) -> Result {
+    derive::<LARGE>(old, new, |of| Datatype::resized(lower_bound as isize, extent as isize, of))
 }
 
-pub fn type_create_subarray<N: Integer>(
+pub fn type_create_subarray<const LARGE: bool>(
     dimensions: c_int,
-    sizes: Array<N>,
-    subsizes: Array<N>,
-    starts: Array<N>,
+    sizes: Array<impl Integer>,
+    subsizes: Array<impl Integer>,
+    starts: Array<impl Integer>,
     storage: c_int,
     old: DatatypeHandle,
     new: New,
 ) -> Result {
     let dimensions = size(dimensions, "ndims")?;
-    let [sizes, subsizes, starts] = [sizes, subsizes, starts].map(|array| array.sizes(dimensions));
-    register(Datatype::subarray(sizes?, subsizes?, starts?, order(storage)?, old.layout()?), new)
+    let (sizes, subsizes) = (sizes.sizes(dimensions)?, subsizes.sizes(dimensions)?);
+    let (starts, order) = (starts.sizes(dimensions)?, order(storage)?);
+    derive::<LARGE>(old, new, |of| Datatype::subarray(sizes, subsizes, starts, order, of))
 }
 
-pub fn type_create_darray(
+pub fn type_create_darray<const LARGE: bool>(
     processes: c_int,
     rank: c_int,
     dimensions: c_int,
@@ -153,5 +186,7 @@ pub fn type_create_darray(
     });
     let (sizes, distributions) = (sizes.sizes(dimensions)?, distributions.collect::<Result<_>>()?);
     let (grid, order) = (grid.sizes(dimensions)?, order(storage)?);
-    register(Datatype::darray(place, sizes, distributions, grid, order, old.layout()?), new)
+    let layout = Datatype::darray(place, sizes, distributions, grid, order, old.layout()?)?;
+    new.set(Type::register(layout, origin(LARGE, [old], lengths.values(dimensions)?.collect())?, false)?);
+    Ok(())
 }

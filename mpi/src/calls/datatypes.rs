@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tagrail::datatype::Target;
 
 use super::*;
+use crate::failure::Failure;
 
 pub fn type_commit(datatype: &Cell<DatatypeHandle>) -> Result {
     datatype.get().get()?.committed.store(true, Relaxed);
@@ -128,5 +129,55 @@ pub fn pack_size<N: Integer>(
 ) -> Result {
     comm.get()?;
     size.set(N::or_undefined(argument::count(count, "incount")?.checked_mul(datatype.layout()?.size())));
+    Ok(())
+}
+
+/// The bytes of `count` items in the data representation of this name.
+fn external_bytes(name: &[u8], count: i64, datatype: DatatypeHandle) -> Result<usize> {
+    if name != b"external32" {
+        let name = name.escape_ascii().to_string();
+        return Err(failure!(
+            MPI_ERR_UNSUPPORTED_DATAREP,
+            "the only data representation is \"external32\", not \"{name}\""
+        ));
+    }
+    let bytes = argument::count(count, "count")?.checked_mul(datatype.layout()?.external_size());
+    bytes
+        .filter(|&bytes| i64::try_from(bytes).is_ok())
+        .ok_or_else(|| failure!(MPI_ERR_COUNT, "{count} items of this datatype do not fit the address space"))
+}
+
+pub fn pack_external(
+    name: &[u8],
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    packed: Buffer,
+    size: i64,
+    position: &Cell<i64>,
+) -> Result {
+    let (bytes, data) = (external_bytes(name, count, datatype)?, datatype.source(buf, count)?);
+    let end = position.clone();
+    let outcome = datatype.layout()?.pack_external(&data, &advance(packed, size, &end, bytes)?);
+    outcome.map_err(|error| Failure::lazy(MPI_ERR_CONVERSION, || error.to_string()))?;
+    position.set(end.get());
+    Ok(())
+}
+
+pub fn unpack_external(
+    name: &[u8],
+    packed: Buffer,
+    size: i64,
+    position: &Cell<i64>,
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+) -> Result {
+    let (bytes, into) = (external_bytes(name, count, datatype)?, datatype.target(buf, count)?);
+    Ok(datatype.layout()?.unpack_external(&advance(packed, size, position, bytes)?.to_source(), &into)?)
+}
+
+pub fn pack_external_size(name: &[u8], count: i64, datatype: DatatypeHandle, size: &Cell<i64>) -> Result {
+    size.set(external_bytes(name, count, datatype)? as i64);
     Ok(())
 }

@@ -1,14 +1,15 @@
 //! Sends in every mode and form, and the calls that send and receive at once. A ready send is a standard one.
 
+use std::sync::Arc;
+
 use tagrail::datatype::{Source, Target};
-use tagrail::engine::{Engine, Request};
+use tagrail::engine::{Engine, Receipt, Request, Sending};
 use tagrail::tagged::{Envelope, Mode, Pattern};
 
 use super::receive::{post, receive};
 use super::*;
-use crate::objects::buffer;
 use crate::objects::communicator::Communicator;
-use crate::objects::request::{self, SENT};
+use crate::objects::request;
 use crate::objects::tracked::{Activity, Tracked};
 
 const fn mode(synchronous: bool) -> Mode {
@@ -20,9 +21,11 @@ fn start(engine: &Engine, to: Option<Envelope>, data: Source, mode: Mode) -> Res
     Ok(to.map_or(Ok(None), |to| engine.start_send(to, data, mode))?)
 }
 
-fn buffered(comm: &Communicator, to: Option<Envelope>, data: Source) -> Result {
-    let buffer = if comm.buffer.is_attached() { &comm.buffer } else { &buffer::PROCESS };
-    to.map_or(Ok(()), |to| buffer.send(comm.engine, to, data))
+/// A buffered send that has a request.
+fn buffered(comm: Arc<Communicator>, to: Option<Envelope>, data: Source) -> Result<Activity> {
+    let Some(to) = to else { return Ok(Activity::default()) };
+    let ticket = comm.send_buffer().send(comm.engine, to, data)?;
+    Ok(Activity::sent(move |engine| comm.send_buffer().recall(engine, ticket)))
 }
 
 #[inline(always)]
@@ -50,11 +53,11 @@ pub fn isend<const SYNCHRONOUS: bool>(
     new: &Cell<RequestHandle>,
 ) -> Result {
     let comm = comm.get()?;
-    let request = match comm.envelope(dest, tag)? {
-        Some(to) => comm.engine.start_send(to, datatype.source(buf, count)?, mode(SYNCHRONOUS))?,
-        None => datatype.source(buf, count).map(|_| None)?,
+    let sending = match comm.envelope(dest, tag)? {
+        Some(to) => comm.engine.start_recallable(to, datatype.source(buf, count)?, mode(SYNCHRONOUS))?,
+        None => datatype.source(buf, count).map(|_| Sending::Gone(Receipt::VOID))?,
     };
-    new.set(request::started(request, comm.handle));
+    new.set(request::sending(sending, comm.handle));
     Ok(())
 }
 
@@ -69,7 +72,8 @@ pub fn send_init<const SYNCHRONOUS: bool>(
 ) -> Result {
     let (to, data) = (comm.get()?.envelope(dest, tag)?, datatype.source(buf, count)?);
     new.set(Tracked::persistent(comm, move |engine| {
-        Ok(Activity::default().and_send(start(engine, to, data.clone(), mode(SYNCHRONOUS))?))
+        let Some(to) = to else { return Ok(Activity::default()) };
+        Ok(Activity::send(engine.start_recallable(to, data.clone(), mode(SYNCHRONOUS))?))
     })?);
     Ok(())
 }
@@ -83,7 +87,8 @@ pub fn bsend(
     comm: CommHandle,
 ) -> Result {
     let comm = comm.get()?;
-    buffered(comm, comm.envelope(dest, tag)?, datatype.source(buf, count)?)
+    let (to, data) = (comm.envelope(dest, tag)?, datatype.source(buf, count)?);
+    to.map_or(Ok(()), |to| comm.send_buffer().send(comm.engine, to, data).map(drop))
 }
 
 pub fn ibsend(
@@ -95,8 +100,8 @@ pub fn ibsend(
     comm: CommHandle,
     new: &Cell<RequestHandle>,
 ) -> Result {
-    bsend(buf, count, datatype, dest, tag, comm)?;
-    new.set(SENT);
+    let (to, data) = (comm.get()?.envelope(dest, tag)?, datatype.source(buf, count)?);
+    new.set(Tracked::once(comm, buffered(comm.share()?, to, data)?)?);
     Ok(())
 }
 
@@ -111,9 +116,7 @@ pub fn bsend_init(
 ) -> Result {
     let comm = comm.share()?;
     let (to, data) = (comm.envelope(dest, tag)?, datatype.source(buf, count)?);
-    new.set(Tracked::persistent(comm.handle, move |_| {
-        buffered(&comm, to, data.clone()).map(|()| Activity::default())
-    })?);
+    new.set(Tracked::persistent(comm.handle, move |_| buffered(comm.clone(), to, data.clone()))?);
     Ok(())
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tagrail::datatype::Source;
-use tagrail::engine::{Engine, Request};
+use tagrail::engine::{Engine, Receipt, Request, Sending};
 use tagrail::tagged::Envelope;
 
 use super::lock;
@@ -14,6 +16,9 @@ use crate::failure::{Result, ensure, failure};
 /// The buffer of communicators that have none of their own.
 pub static PROCESS: SendBuffer = SendBuffer::new();
 
+/// How many copies were ever held. One count for all buffers keeps a ticket from fitting the wrong one.
+static SERIAL: AtomicU64 = AtomicU64::new(0);
+
 pub struct SendBuffer(Mutex<Account>);
 
 struct Account {
@@ -22,8 +27,6 @@ struct Account {
     /// Oldest first.
     copies: VecDeque<Held>,
     used: usize,
-    /// How many copies were ever made.
-    serial: u64,
     /// Past this many copies, finished ones are looked for even if there is room.
     sweep_at: usize,
 }
@@ -34,9 +37,16 @@ struct Held {
     serial: u64,
 }
 
+/// What [`SendBuffer::recall`] finds a send by.
+#[derive(Clone, Copy)]
+pub enum Ticket {
+    Gone(Receipt),
+    Held { serial: u64 },
+}
+
 impl SendBuffer {
     pub const fn new() -> Self {
-        Self(Mutex::new(Account { attached: None, copies: VecDeque::new(), used: 0, serial: 0, sweep_at: 0 }))
+        Self(Mutex::new(Account { attached: None, copies: VecDeque::new(), used: 0, sweep_at: 0 }))
     }
 
     pub fn is_attached(&self) -> bool {
@@ -56,7 +66,7 @@ impl SendBuffer {
         Ok(lock(&self.0).attached.take().unwrap_or_default())
     }
 
-    pub fn send(&self, engine: &Engine, to: Envelope, data: Source) -> Result {
+    pub fn send(&self, engine: &Engine, to: Envelope, data: Source) -> Result<Ticket> {
         let (bytes, mut account) = (data.bytes(), lock(&self.0));
         let size = match account.attached {
             Some((MPI_BUFFER_AUTOMATIC, _)) => usize::MAX,
@@ -77,18 +87,35 @@ impl SendBuffer {
             "the message needs {bytes} bytes and MPI_BSEND_OVERHEAD, but {free} of the attached buffer's {size} \
              are free; attach a larger one, or MPI_BUFFER_AUTOMATIC"
         );
-        if let Some(request) = engine.send_copy(to, data)? {
-            let serial = account.serial;
-            account.copies.push_back(Held { request, cost, serial });
-            account.used += cost;
-            account.serial += 1;
-        }
-        Ok(())
+        let (request, serial) = match engine.send_copy(to, data)? {
+            Sending::Gone(receipt) => return Ok(Ticket::Gone(receipt)),
+            Sending::Going(request) => (request, SERIAL.fetch_add(1, Relaxed)),
+        };
+        account.copies.push_back(Held { request, cost, serial });
+        account.used += cost;
+        Ok(Ticket::Held { serial })
+    }
+
+    /// Cancels a send, and says whether that worked.
+    pub fn recall(&self, engine: &Engine, ticket: Ticket) -> tagrail::base::Result<bool> {
+        let sending = match ticket {
+            Ticket::Gone(receipt) => Sending::Gone(receipt),
+            Ticket::Held { serial } => {
+                let mut account = lock(&self.0);
+                let place = account.copies.binary_search_by_key(&serial, |copy| copy.serial);
+                let Some(copy) = place.ok().and_then(|place| account.copies.remove(place)) else {
+                    return Ok(false);
+                };
+                account.used -= copy.cost;
+                Sending::Going(copy.request)
+            }
+        };
+        engine.recall(sending)
     }
 
     /// A mark behind all sends so far.
     pub fn mark(&self) -> u64 {
-        lock(&self.0).serial
+        lock(&self.0).copies.back().map_or(0, |copy| copy.serial + 1)
     }
 
     /// Whether the sends before `mark` have left the buffer.

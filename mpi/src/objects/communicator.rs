@@ -11,7 +11,7 @@ use tagrail::group::Group;
 use tagrail::tagged::{Envelope, Pattern};
 
 use super::attributes::Attributes;
-use super::buffer::SendBuffer;
+use super::buffer::{PROCESS, SendBuffer};
 use super::errhandler::Errhandler;
 use super::registry::{Registry, Shortcuts};
 use super::{library, lock};
@@ -104,6 +104,11 @@ impl Communicator {
 
     pub fn set_handler(&self, handler: Errhandler) {
         *lock(&self.handler) = Some(handler);
+    }
+
+    /// The buffer of its buffered sends.
+    pub fn send_buffer(&self) -> &SendBuffer {
+        if self.buffer.is_attached() { &self.buffer } else { &PROCESS }
     }
 
     /// Deletes the attributes, and waits for the buffered sends.

@@ -1,6 +1,8 @@
 //! Datatypes, and the step from a buffer, a count and a datatype to the engine's `Source` or `Target`.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::hint::cold_path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tagrail::datatype::{Datatype, Element, Source, Target};
 
 use super::attributes::Attributes;
+use super::lock;
 use super::registry::Registry;
 use crate::abi::*;
 use crate::argument::{self, Buffer};
@@ -18,9 +21,28 @@ static DERIVED: Registry<Type, DatatypeHandle> = Registry::new("datatype", MPI_E
 
 pub struct Type {
     pub layout: Datatype,
+    pub origin: Origin,
+    handle: DatatypeHandle,
     pub committed: AtomicBool,
     pub name: Mutex<Vec<u8>>,
     pub attributes: Attributes,
+}
+
+/// What `MPI_Type_get_contents` needs besides the layout.
+#[derive(Clone)]
+pub enum Origin {
+    Named,
+    /// A predefined type without a name, with the precision and range that selected it.
+    Fortran {
+        combiner: c_int,
+        limits: Vec<c_int>,
+    },
+    /// `lengths` are a distributed array's `dargs`, of which its layout ignores some.
+    Derived {
+        is_large: bool,
+        parts: Arc<[Arc<Type>]>,
+        lengths: Vec<c_int>,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -50,23 +72,60 @@ static PREDEFINED: [Predefined; 256] = {
 };
 
 impl Type {
-    fn new(layout: Datatype, handle: DatatypeHandle, name: &str, committed: bool) -> Arc<Self> {
+    fn new(
+        layout: Datatype,
+        origin: Origin,
+        handle: DatatypeHandle,
+        name: &str,
+        committed: bool,
+    ) -> Arc<Self> {
         let (name, attributes) = (Mutex::new(name.into()), Attributes::new(handle));
-        Arc::new(Self { layout, committed: committed.into(), name, attributes })
+        Arc::new(Self { layout, origin, handle, committed: committed.into(), name, attributes })
     }
 
-    pub fn register(layout: Datatype, committed: bool) -> Result<DatatypeHandle> {
-        DERIVED.insert_with(|handle| Self::new(layout, handle, "", committed))
+    pub fn register(layout: Datatype, origin: Origin, committed: bool) -> Result<DatatypeHandle> {
+        DERIVED.insert_with(|handle| Self::new(layout, origin, handle, "", committed))
+    }
+
+    /// Equal arguments give the same handle, since such a type is never freed.
+    pub fn fortran(element: Element, combiner: c_int, limits: &[c_int]) -> Result<DatatypeHandle> {
+        static MADE: Mutex<BTreeMap<(c_int, Vec<c_int>), DatatypeHandle>> = Mutex::new(BTreeMap::new());
+        let (mut made, key) = (lock(&MADE), (combiner, limits.to_vec()));
+        if let Some(&handle) = made.get(&key) {
+            return Ok(handle);
+        }
+        let handle =
+            Self::register(element.into(), Origin::Fortran { combiner, limits: limits.into() }, true)?;
+        Ok(*made.entry(key).or_insert(handle))
+    }
+
+    fn is_predefined(&self) -> bool {
+        !matches!(self.origin, Origin::Derived { .. })
+    }
+
+    /// A handle for a type that another was made of. That of a derived type is new, for the program to free.
+    pub fn reissue(&self) -> Result<DatatypeHandle> {
+        if self.is_predefined() {
+            return Ok(self.handle);
+        }
+        Self::register(self.layout.clone(), self.origin.clone(), self.committed.load(Relaxed))
     }
 }
 
 impl DatatypeHandle {
+    pub fn of(element: Element) -> Self {
+        PREDEFINED.iter().find(|entry| entry.element == Some(element)).expect("each has a handle").handle
+    }
+
     #[inline]
     fn predefined(self) -> Option<&'static Arc<Type>> {
         static TYPES: [OnceLock<Arc<Type>>; Element::ALL.len()] = [const { OnceLock::new() }; _];
         let entry = &PREDEFINED[self.place()];
         let element = entry.element.filter(|_| entry.handle == self)?;
-        Some(TYPES[element as usize].get_or_init(|| Type::new(element.into(), self, element.name(), true)))
+        Some(
+            TYPES[element as usize]
+                .get_or_init(|| Type::new(element.into(), Origin::Named, self, element.name(), true)),
+        )
     }
 
     #[inline]
@@ -92,7 +151,7 @@ impl DatatypeHandle {
     }
 
     pub fn free(self) -> Result {
-        ensure!(self.predefined().is_none(), MPI_ERR_TYPE, "a predefined datatype cannot be freed");
+        ensure!(!self.get()?.is_predefined(), MPI_ERR_TYPE, "a predefined datatype cannot be freed");
         self.share()?.attributes.clear()?;
         DERIVED.remove(self).map(drop)
     }

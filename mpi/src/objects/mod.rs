@@ -6,6 +6,7 @@ pub mod codes;
 pub mod communicator;
 pub mod datatype;
 pub mod errhandler;
+pub mod generalized;
 pub mod group;
 pub mod info;
 pub mod library;

@@ -1,27 +1,33 @@
 //! Request handles, and the one step that every wait and test is made of.
 //!
-//! A request is one of three things. One that was complete from the start is a constant. A plain operation
+//! A request is one of three things. One that was complete from the start is the engine's receipt for it. A plain operation
 //! in flight is the engine's own name for it, and costs no allocation. The rest are [`Tracked`] objects.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::c_int;
-use std::sync::atomic::AtomicU64;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use boxcar::buckets::{Buckets, Index, MaybeZeroable, buckets_for_index_bits};
 use tagrail::base::{Error, ErrorKind};
-use tagrail::engine::{Engine, Request};
+use tagrail::engine::{Engine, Receipt, Request, Sending};
 use tagrail::tagged;
 
+use super::lock;
 use super::tracked::Tracked;
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 
-/// A send that needed no waiting.
-pub const SENT: RequestHandle = CompleteHandle::with_payload(0).cast();
-/// A receive from `MPI_PROC_NULL`.
-pub const FROM_NOBODY: RequestHandle = CompleteHandle::with_payload(1).cast();
+/// A receive from `MPI_PROC_NULL`. The handles of its kind below it are receipts.
+pub const FROM_NOBODY: RequestHandle = CompleteHandle::with_payload(RECEIPTS as u32).cast();
+const RECEIPTS: usize = (1 << PAYLOAD_BITS) - 1;
+
+/// The receipts whose sends were cancelled. A handle cannot say so, since the program may hold copies of it.
+static RECALLED: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+static HAS_RECALLED: AtomicBool = AtomicBool::new(false);
 
 /// What a status will say.
 #[derive(Clone, Copy)]
@@ -82,18 +88,36 @@ pub fn direct(request: Request, comm: CommHandle, source: c_int) -> RequestHandl
 /// The handle for an operation whose status says nothing, and which may be complete already.
 #[inline]
 pub fn started(request: Option<Request>, comm: CommHandle) -> RequestHandle {
-    request.map_or(SENT, |request| direct(request, comm, MPI_UNDEFINED))
+    sending(request.map_or(Sending::Gone(Receipt::VOID), Sending::Going), comm)
+}
+
+/// The handle for a send.
+#[inline(always)]
+pub fn sending(sending: Sending, comm: CommHandle) -> RequestHandle {
+    match sending {
+        Sending::Gone(receipt) => CompleteHandle::with_payload(receipt.0).cast(),
+        Sending::Going(request) => direct(request, comm, MPI_UNDEFINED),
+    }
 }
 
 /// How far [`settle`] goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Step {
-    /// Looks, and changes nothing.
+    /// Only finds out whether it is complete.
+    Look,
+    /// Also describes it, but changes nothing.
     Peek,
     /// Ends the request if it is complete.
     Take,
     /// Waits for the request, and ends it.
     Wait,
+}
+
+impl Step {
+    #[inline(always)]
+    pub fn ends(self) -> bool {
+        matches!(self, Self::Take | Self::Wait)
+    }
 }
 
 pub enum State {
@@ -111,14 +135,17 @@ pub fn settle(
     step: Step,
     status: Option<&Status>,
 ) -> Result<State> {
-    let outcome = if handle.get() == SENT {
-        Report::EMPTY.store(status);
+    let outcome = if let Some(receipt) = receipt(handle.get()) {
+        if status.is_some() {
+            let cancelled = HAS_RECALLED.load(Relaxed) && was_recalled(receipt, step);
+            Report { cancelled, ..Report::EMPTY }.store(status);
+        }
         Ok(())
     } else if let Some(bits) = direct_bits(handle.get()) {
         // Once the request ends, another thread may get its slot and write its own note.
         let (request, note) = (Request::from_bits(bits), status.map(|_| note_of(bits)));
         let found = match step {
-            Step::Peek => engine.peek(request),
+            Step::Look | Step::Peek => engine.peek(request),
             Step::Take => engine.take(request),
             Step::Wait => engine.wait(request).map(Some),
         };
@@ -138,10 +165,31 @@ pub fn settle(
     } else {
         return settle_rare(engine, handle, step, status);
     };
-    if step != Step::Peek {
+    if step.ends() {
         handle.set(MPI_REQUEST_NULL);
     }
     Ok(State::Complete(outcome))
+}
+
+#[inline(always)]
+fn receipt(handle: RequestHandle) -> Option<Receipt> {
+    let number = handle.word().wrapping_sub(CompleteHandle::with_payload(0).word());
+    (number < RECEIPTS).then_some(Receipt(number as u32))
+}
+
+#[cold]
+#[inline(never)]
+fn was_recalled(receipt: Receipt, step: Step) -> bool {
+    let mut recalled = lock(&RECALLED);
+    let is_among = if step.ends() { recalled.remove(&receipt.0) } else { recalled.contains(&receipt.0) };
+    HAS_RECALLED.store(!recalled.is_empty(), Relaxed);
+    is_among
+}
+
+/// The request's object, if it has one.
+pub fn tracked(handle: RequestHandle) -> Result<Option<&'static Tracked>> {
+    let is_plain = direct_bits(handle).is_some() || CompleteHandle::payload(handle.cast()).is_some();
+    (!is_plain).then(|| Tracked::get(handle)).transpose()
 }
 
 #[inline]
@@ -174,11 +222,15 @@ fn settle_rare(
         }
     };
     match state {
-        State::Inactive => store_empty(status),
-        State::Complete(_) if is_spent && step != Step::Peek => free(engine, handle)?,
-        _ => {}
+        State::Complete(outcome) if is_spent && step.ends() => {
+            Ok(State::Complete(free(engine, handle).and(outcome)))
+        }
+        State::Inactive => {
+            store_empty(status);
+            Ok(state)
+        }
+        _ => Ok(state),
     }
-    Ok(state)
 }
 
 /// The status of no request at all.
@@ -188,27 +240,31 @@ pub fn store_empty(status: Option<&Status>) {
 }
 
 pub fn cancel(engine: &Engine, handle: RequestHandle) -> Result {
-    match direct_bits(handle) {
-        Some(bits) => Ok(engine.cancel(Request::from_bits(bits))?),
-        None if matches!(handle, SENT | FROM_NOBODY) => Ok(()),
-        None => Tracked::get(handle)?.cancel(engine),
+    match (direct_bits(handle), receipt(handle)) {
+        (Some(bits), _) if note_of(bits).1 == MPI_UNDEFINED => {
+            engine.cancel_send(Request::from_bits(bits))?
+        }
+        (Some(bits), _) => engine.cancel(Request::from_bits(bits))?,
+        (_, Some(receipt)) if engine.recall(Sending::Gone(receipt))? => {
+            let mut recalled = lock(&RECALLED);
+            recalled.insert(receipt.0);
+            HAS_RECALLED.store(true, Relaxed);
+        }
+        _ => tracked(handle)?.map_or(Ok(()), |tracked| tracked.cancel(engine))?,
     }
+    Ok(())
 }
 
 /// Forgets the request. Its operation goes on.
 pub fn free(engine: &Engine, handle: &Cell<RequestHandle>) -> Result {
-    match direct_bits(handle.get()) {
-        Some(bits) => engine.release(Request::from_bits(bits))?,
-        None if matches!(handle.get(), SENT | FROM_NOBODY) => {}
-        None => Tracked::free(engine, handle.get())?,
-    }
+    let outcome = match direct_bits(handle.get()) {
+        Some(bits) => Ok(engine.release(Request::from_bits(bits))?),
+        None => tracked(handle.get())?.map_or(Ok(()), |_| Tracked::free(engine, handle.get())),
+    };
     handle.set(MPI_REQUEST_NULL);
-    Ok(())
+    outcome
 }
 
 pub fn start(engine: &Engine, handle: RequestHandle) -> Result {
-    if direct_bits(handle).is_some() || matches!(handle, SENT | FROM_NOBODY) {
-        return Err(Tracked::not_persistent());
-    }
-    Tracked::get(handle)?.start(engine)
+    tracked(handle)?.ok_or_else(Tracked::not_persistent)?.start(engine)
 }

@@ -1,11 +1,12 @@
 //! Requests that need an object: persistent ones, and those that are more than one request of the engine.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use tagrail::engine::{Engine, Request};
+use tagrail::engine::{Engine, Partitioned, Receipt, Request, Sending};
 use tagrail::group::Group;
 
 use super::communicator::rank_in;
+use super::generalized::{Callbacks, Generalized};
 use super::lock;
 use super::registry::Registry;
 use super::request::{Report, State, Step};
@@ -16,13 +17,22 @@ static TRACKED: Registry<Tracked, RequestHandle> =
     Registry::new("request", MPI_ERR_REQUEST, MPI_REQUEST_NULL);
 
 type Start = Box<dyn Fn(&Engine) -> Result<Activity> + Send + Sync>;
-type Condition = Box<dyn FnMut(&Engine) -> tagrail::base::Result<bool> + Send>;
+type Condition = Box<dyn FnMut(&Engine) -> tagrail::base::Result<Option<Report>> + Send>;
+type Recall = Box<dyn FnOnce(&Engine) -> tagrail::base::Result<bool> + Send>;
 
 pub struct Tracked {
-    comm: CommHandle,
+    pub comm: CommHandle,
+    pub kind: Kind,
     /// Makes it persistent.
     start: Option<Start>,
     activity: Mutex<Option<Activity>>,
+}
+
+pub enum Kind {
+    Plain,
+    Partitioned(Arc<Partitioned>),
+    /// It has no activity.
+    Generalized(Generalized),
 }
 
 /// One run of a request. Each part goes once it has ended, and the run is complete when none is left.
@@ -32,6 +42,9 @@ pub struct Activity {
     /// With the group that names its source, which so outlives the communicator.
     receive: Option<(Request, Group)>,
     condition: Option<Condition>,
+    /// These two cancel a send that was complete from the start.
+    receipt: Option<Receipt>,
+    recall: Option<Recall>,
     report: Option<Report>,
     error: Option<tagrail::base::Error>,
 }
@@ -41,14 +54,43 @@ impl Activity {
         Self { send, ..self }
     }
 
+    pub fn send(sending: Sending) -> Self {
+        match sending {
+            Sending::Gone(receipt) => Self { receipt: Some(receipt), ..Self::default() },
+            Sending::Going(request) => Self::default().and_send(Some(request)),
+        }
+    }
+
+    /// A send that is complete, and that `recall` may yet cancel.
+    pub fn sent(recall: impl FnOnce(&Engine) -> tagrail::base::Result<bool> + Send + 'static) -> Self {
+        Self { recall: Some(Box::new(recall)), ..Self::default() }
+    }
+
     /// With no request, a receive from `MPI_PROC_NULL`.
     pub fn receive(request: Option<Request>, group: &Group) -> Self {
         let receive = request.map(|request| (request, group.clone()));
         Self { receive, report: Some(Report::NOBODY), ..Self::default() }
     }
 
-    pub fn until(condition: impl FnMut(&Engine) -> tagrail::base::Result<bool> + Send + 'static) -> Self {
+    pub fn until(mut condition: impl FnMut(&Engine) -> tagrail::base::Result<bool> + Send + 'static) -> Self {
+        Self::reporting(move |engine| Ok(condition(engine)?.then_some(Report::EMPTY)))
+    }
+
+    /// Lasts until `condition` gives its status.
+    pub fn reporting(
+        condition: impl FnMut(&Engine) -> tagrail::base::Result<Option<Report>> + Send + 'static,
+    ) -> Self {
         Self { condition: Some(Box::new(condition)), ..Self::default() }
+    }
+
+    fn cancel(&mut self, engine: &Engine) -> tagrail::base::Result<()> {
+        self.send.map(|request| engine.cancel_send(request)).transpose()?;
+        self.receive.as_ref().map(|(request, _)| engine.cancel(*request)).transpose()?;
+        let recalled = self.receipt.take().map(|receipt| engine.recall(Sending::Gone(receipt)));
+        if recalled.or_else(|| self.recall.take().map(|recall| recall(engine))).transpose()? == Some(true) {
+            self.report = Some(Report { cancelled: true, ..Report::EMPTY });
+        }
+        Ok(())
     }
 
     fn requests(&self) -> impl Iterator<Item = Request> {
@@ -72,10 +114,10 @@ impl Activity {
             self.receive = None;
         }
         if let Some(outcome) = self.condition.as_mut().map(|condition| condition(engine))
-            && !matches!(outcome, Ok(false))
+            && !matches!(outcome, Ok(None))
         {
             self.condition = None;
-            note(outcome.map(drop));
+            note(outcome.map(|report| self.report = self.report.or(report)));
         }
         self.requests().next().is_none() && self.condition.is_none()
     }
@@ -83,14 +125,42 @@ impl Activity {
 
 impl Tracked {
     pub fn once(comm: CommHandle, activity: Activity) -> Result<RequestHandle> {
-        TRACKED.insert(Self { comm, start: None, activity: Mutex::new(Some(activity)) })
+        TRACKED.insert(Self { comm, kind: Kind::Plain, start: None, activity: Mutex::new(Some(activity)) })
     }
 
     pub fn persistent(
         comm: CommHandle,
         start: impl Fn(&Engine) -> Result<Activity> + Send + Sync + 'static,
     ) -> Result<RequestHandle> {
-        TRACKED.insert(Self { comm, start: Some(Box::new(start)), activity: Mutex::new(None) })
+        Self::persistent_of(Kind::Plain, comm, start)
+    }
+
+    pub fn persistent_of(
+        kind: Kind,
+        comm: CommHandle,
+        start: impl Fn(&Engine) -> Result<Activity> + Send + Sync + 'static,
+    ) -> Result<RequestHandle> {
+        TRACKED.insert(Self { comm, kind, start: Some(Box::new(start)), activity: Mutex::new(None) })
+    }
+
+    pub fn generalized(callbacks: Callbacks) -> Result<RequestHandle> {
+        let kind = Kind::Generalized(Generalized::new(callbacks));
+        TRACKED.insert(Self { comm: MPI_COMM_NULL, kind, start: None, activity: Mutex::new(None) })
+    }
+
+    /// Once it is marked, a waiting thread may free the request under this call.
+    pub fn complete_generalized(engine: &Engine, handle: RequestHandle) -> Result {
+        match &TRACKED.share(handle)?.kind {
+            Kind::Generalized(request) if request.mark_complete(engine)? => {
+                TRACKED.remove(handle).and(request.free())
+            }
+            Kind::Generalized(_) => Ok(()),
+            _ => Err(Self::not_generalized()),
+        }
+    }
+
+    pub fn not_generalized() -> Failure {
+        failure!(MPI_ERR_REQUEST, "the request is not from MPI_Grequest_start")
     }
 
     pub fn get(handle: RequestHandle) -> Result<&'static Self> {
@@ -120,6 +190,9 @@ impl Tracked {
 
     /// The lock is free between looks, so that another thread can cancel.
     pub fn settle(&self, engine: &Engine, step: Step, status: Option<&Status>) -> State {
+        if let Kind::Generalized(request) = &self.kind {
+            return request.settle(engine, step, status);
+        }
         let look = || {
             let mut slot = lock(&self.activity);
             let Some(activity) = slot.as_mut() else { return Some(State::Inactive) };
@@ -128,7 +201,7 @@ impl Tracked {
             }
             activity.report.unwrap_or(Report::EMPTY).store(status);
             let state = self.complete(activity.error.clone());
-            slot.take_if(|_| step != Step::Peek);
+            slot.take_if(|_| step.ends());
             Some(state)
         };
         match step {
@@ -142,12 +215,23 @@ impl Tracked {
     }
 
     pub fn cancel(&self, engine: &Engine) -> Result {
-        let activity = lock(&self.activity);
-        Ok(activity.iter().flat_map(Activity::requests).try_for_each(|request| engine.cancel(request))?)
+        match &self.kind {
+            Kind::Generalized(request) => request.cancel(),
+            _ => Ok(lock(&self.activity).as_mut().map_or(Ok(()), |activity| activity.cancel(engine))?),
+        }
     }
 
     pub fn free(engine: &Engine, handle: RequestHandle) -> Result {
-        let activity = lock(&TRACKED.remove(handle)?.activity).take();
+        if let Kind::Generalized(_) = Self::get(handle)?.kind
+            && let Kind::Generalized(request) = &TRACKED.share(handle)?.kind
+        {
+            return if request.mark_freed()? { TRACKED.remove(handle).and(request.free()) } else { Ok(()) };
+        }
+        let tracked = TRACKED.remove(handle)?;
+        if let Kind::Partitioned(operation) = &tracked.kind {
+            operation.abandon(engine);
+        }
+        let activity = lock(&tracked.activity).take();
         Ok(activity.iter().flat_map(Activity::requests).try_for_each(|request| engine.release(request))?)
     }
 }

@@ -82,7 +82,8 @@ static void stale_and_garbage_handles(void) {
     request = MPI_Request_fromint((int)bits);
     FAILS(MPI_ERR_COMM, "", MPI_Comm_size(MPI_Comm_fromint((int)bits), &number));
     FAILS(MPI_ERR_TYPE, "", MPI_Send(data, 1, MPI_Type_fromint((int)bits), 0, 0, WORLD));
-    FAILS(MPI_ERR_REQUEST, "", MPI_Wait(&request, &status));
+    /* The handle of a send that was complete at once is a mere number of this kind. */
+    if (bits >> 26 != 0x1f) FAILS(MPI_ERR_REQUEST, "", MPI_Wait(&request, &status));
     FAILS(MPI_ERR_REQUEST, "", MPI_Mrecv(data, 1, MPI_INT, &message, &status));
     FAILS(MPI_ERR_GROUP, "", MPI_Group_size(MPI_Group_fromint((int)bits), &number));
     FAILS(MPI_ERR_OP, "", MPI_Op_commutative(MPI_Op_fromint((int)bits), &flag));
