@@ -121,7 +121,7 @@ impl<'w> Communicator<'w> {
     /// A new communicator of the same ranks. All of them call it.
     #[doc(alias = "MPI_Comm_dup")]
     pub fn dup(&self) -> Result<Self> {
-        Ok(Self { engine: self.engine, comm: self.engine.dup(&self.comm)? })
+        Ok(self.adopt(self.engine.dup(&self.comm)?))
     }
 
     /// A new communicator of the ranks that give the same `color`, ordered by `key` and then by their rank
@@ -135,7 +135,12 @@ impl<'w> Communicator<'w> {
     /// ```
     #[doc(alias = "MPI_Comm_split")]
     pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {
-        Ok(self.engine.split(&self.comm, color, key)?.map(|comm| Self { engine: self.engine, comm }))
+        Ok(self.engine.split(&self.comm, color, key)?.map(|comm| self.adopt(comm)))
+    }
+
+    /// A communicator that was made from this one.
+    pub(super) fn adopt(&self, comm: Comm) -> Self {
+        Self { engine: self.engine, comm }
     }
 
     /// `rank` as the engine takes it, or an error of `kind`.

@@ -47,7 +47,11 @@ impl Communicator<'_> {
 
     /// A new communicator whose graph has all the `edges` that any rank gives, each from a rank to a neighbour.
     #[doc(alias = "MPI_Dist_graph_create")]
-    pub fn with_edges(&self, edges: impl IntoIterator<Item = (usize, Neighbour)>, ranks: Ranks) -> Result<Self> {
+    pub fn with_edges(
+        &self,
+        edges: impl IntoIterator<Item = (usize, Neighbour)>,
+        ranks: Ranks,
+    ) -> Result<Self> {
         self.connect(Entry::of_edges(self.comm.size(), edges), false, ranks)
     }
 

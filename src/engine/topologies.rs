@@ -115,11 +115,20 @@ impl Engine {
     ///
     /// A rank whose `edges` are bad still takes part, so that all fail and none waits for ever.
     #[doc(alias("MPI_Dist_graph_create", "MPI_Dist_graph_create_adjacent"))]
-    pub fn connect<E: From<Error>>(&self, comm: &Comm, edges: Result<Edges, E>, reorder: bool) -> Result<Comm, E> {
+    pub fn connect<E: From<Error>>(
+        &self,
+        comm: &Comm,
+        edges: Result<Edges, E>,
+        reorder: bool,
+    ) -> Result<Comm, E> {
         let counts = self.census(comm, &[edges.as_ref().map_or(usize::MAX, |edges| edges.entries.len())])?;
         let Edges { entries, are_own, is_weighted } = edges?;
         if let Some(rank) = counts.iter().position(|&count| count == usize::MAX) {
-            return Err(Error::new(ErrorKind::Topology, format!("rank {rank} gave edges that are not valid")).into());
+            return Err(Error::new(
+                ErrorKind::Topology,
+                format!("rank {rank} gave edges that are not valid"),
+            )
+            .into());
         }
         let (rank, entries) = match are_own && !reorder {
             true => (comm.rank(), entries),
@@ -129,7 +138,13 @@ impl Engine {
     }
 
     /// Takes all entries to rank 0, which maps them and gives each process its new rank and that rank's entries.
-    fn route(&self, comm: &Comm, entries: &[Entry], counts: &[usize], reorder: bool) -> Result<(u32, Vec<Entry>)> {
+    fn route(
+        &self,
+        comm: &Comm,
+        entries: &[Entry],
+        counts: &[usize],
+        reorder: bool,
+    ) -> Result<(u32, Vec<Entry>)> {
         let run = |schedule| self.wait(self.start_collective(schedule)?);
         let room = |count: usize| Target::scratch(count * size_of::<Entry>());
         let is_root = comm.rank() == 0;
@@ -138,12 +153,14 @@ impl Engine {
             self.census(comm, &[locate(&sites, comm.rank())[comm.rank() as usize]])
         });
         let locations = locations.transpose()?;
-        let rooms = counts.iter().filter(|_| is_root).map(|&count| room(count)).collect::<Result<Vec<_>>>()?;
+        let rooms =
+            counts.iter().filter(|_| is_root).map(|&count| room(count)).collect::<Result<Vec<_>>>()?;
         run(comm.team().gather_varying(0, Some(Target::holding(entries)?.to_source()), &rooms)?)?;
 
         let all: Vec<Entry> = rooms.into_iter().flat_map(|room| room.values()).collect();
         let dealt = if is_root { Entry::deal(&all, comm.size(), locations.as_deref()) } else { Vec::new() };
-        let headings: Vec<[usize; 2]> = dealt.iter().map(|(rank, list)| [*rank as usize, list.len()]).collect();
+        let headings: Vec<[usize; 2]> =
+            dealt.iter().map(|(rank, list)| [*rank as usize, list.len()]).collect();
         let heading = Target::holding(&[0usize; 2])?;
         run(comm.team().scatter(0, Target::holding(&headings)?.to_source(), Some(heading.clone()))?)?;
         let [rank, count]: [usize; 2] = heading.values()[0];

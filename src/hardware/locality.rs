@@ -34,7 +34,8 @@ impl Binding {
             });
             Some(Parts::of(&Machine::whole(whole.ok()?.0)))
         });
-        let ends = self.0.into_iter().filter_map(|cpu| hwlocality::bitmap::BitmapIndex::try_from(cpu as usize).ok());
+        let ends =
+            self.0.into_iter().filter_map(|cpu| hwlocality::bitmap::BitmapIndex::try_from(cpu as usize).ok());
         PARTS.as_ref().map(|parts| parts.holding(&ends.collect())).unwrap_or_default()
     }
 }

@@ -19,7 +19,8 @@ pub fn fill_extents(ranks: usize, extents: &mut [usize]) -> Result<()> {
     let given = extents.iter().fold(1, |product: usize, &extent| product.saturating_mul(extent.max(1)));
     let free = extents.iter().filter(|&&extent| extent == 0).count();
     if !ranks.is_multiple_of(given) || (free == 0 && given != ranks) {
-        let message = format!("no grid of {ranks} ranks has dimensions whose fixed extents multiply to {given}");
+        let message =
+            format!("no grid of {ranks} ranks has dimensions whose fixed extents multiply to {given}");
         return Err(Error::new(ErrorKind::Dimensions, message));
     }
     let rest = ranks / given;

@@ -87,7 +87,11 @@ impl From<&[Entry]> for Neighbours {
     fn from(entries: &[Entry]) -> Self {
         let list = |is_destination| {
             let ends = entries.iter().filter(|entry| entry.is_destination == is_destination);
-            ends.map(|end| Neighbour { rank: (end.other != NOBODY).then_some(end.other as usize), weight: end.weight }).collect()
+            ends.map(|end| Neighbour {
+                rank: (end.other != NOBODY).then_some(end.other as usize),
+                weight: end.weight,
+            })
+            .collect()
         };
         Self { sources: list(0), destinations: list(1) }
     }

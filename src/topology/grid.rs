@@ -25,7 +25,8 @@ impl Axis {
 
     fn wrap(self, coordinate: i64) -> Option<usize> {
         let extent = self.extent as i64;
-        (self.is_periodic || (0..extent).contains(&coordinate)).then(|| coordinate.rem_euclid(extent) as usize)
+        (self.is_periodic || (0..extent).contains(&coordinate))
+            .then(|| coordinate.rem_euclid(extent) as usize)
     }
 }
 
@@ -44,7 +45,9 @@ impl Grid {
             return Err(Error::new(ErrorKind::Dimensions, format!("dimension {empty} has no ranks")));
         }
         let size = axes.iter().try_fold(1, |size: usize, axis| size.checked_mul(axis.extent));
-        let size = size.filter(|&size| size <= u32::MAX as usize).ok_or_else(|| mistake(format!("the grid has more than {} ranks", u32::MAX)))?;
+        let size = size
+            .filter(|&size| size <= u32::MAX as usize)
+            .ok_or_else(|| mistake(format!("the grid has more than {} ranks", u32::MAX)))?;
         Ok(Self { axes, size })
     }
 
@@ -115,7 +118,10 @@ impl Grid {
         if given == self.axes.len() {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Dimensions, format!("the grid has {} dimensions, not {given}", self.axes.len())))
+        Err(Error::new(
+            ErrorKind::Dimensions,
+            format!("the grid has {} dimensions, not {given}", self.axes.len()),
+        ))
     }
 }
 

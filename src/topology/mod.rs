@@ -67,9 +67,9 @@ impl Topology {
                 out.transfers.sort_unstable_by_key(|&(block, _)| block ^ 1);
                 Some([out, back])
             }
-            Self::Graph(graph) => {
-                graph.is_symmetric().then(|| [(); 2].map(|()| Routes::new(graph.lists()[rank].iter().copied().map(Some))))
-            }
+            Self::Graph(graph) => graph
+                .is_symmetric()
+                .then(|| [(); 2].map(|()| Routes::new(graph.lists()[rank].iter().copied().map(Some)))),
             Self::Distributed { neighbours: Neighbours { sources, destinations }, .. } => {
                 Some([destinations, sources].map(|list| Routes::new(list.iter().map(|far| far.rank))))
             }

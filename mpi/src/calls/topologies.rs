@@ -61,10 +61,10 @@ fn graph(nnodes: c_int, index: Ints, edges: Ints) -> Result<Shape> {
     Ok(Shape::Graph(Graph::new(degrees.map(|degree| edges.by_ref().take(degree).collect()).collect())?))
 }
 
-fn arrange(comm: CommHandle, shape: Result<Shape>, reorder: c_int, new: New) -> Result {
+fn arrange(comm: CommHandle, shape: Result<Shape>, reorder: bool, new: New) -> Result {
     new.set(MPI_COMM_NULL);
     let comm = comm.get()?.intra()?;
-    new.set(comm.adopt(comm.engine.arrange(&comm.core, shape?, reorder != 0)?)?);
+    new.set(comm.adopt(comm.engine.arrange(&comm.core, shape?, reorder)?)?);
     Ok(())
 }
 
@@ -74,7 +74,14 @@ fn map(comm: CommHandle, shape: Result<Shape>, rank: Int) -> Result {
     Ok(())
 }
 
-pub fn cart_create(comm: CommHandle, ndims: c_int, dims: Ints, periods: Ints, reorder: c_int, new: New) -> Result {
+pub fn cart_create(
+    comm: CommHandle,
+    ndims: c_int,
+    dims: Ints,
+    periods: Ints,
+    reorder: bool,
+    new: New,
+) -> Result {
     arrange(comm, grid(ndims, dims, periods), reorder, new)
 }
 
@@ -129,7 +136,14 @@ pub fn cart_shift(comm: CommHandle, direction: c_int, steps: c_int, source: Int,
     Ok(())
 }
 
-pub fn graph_create(comm: CommHandle, nnodes: c_int, index: Ints, edges: Ints, reorder: c_int, new: New) -> Result {
+pub fn graph_create(
+    comm: CommHandle,
+    nnodes: c_int,
+    index: Ints,
+    edges: Ints,
+    reorder: bool,
+    new: New,
+) -> Result {
     arrange(comm, graph(nnodes, index, edges), reorder, new)
 }
 
@@ -178,11 +192,16 @@ fn neighbours(count: usize, ranks: &Ints, weights: &Ints) -> Result<Vec<Neighbou
     Ok(ranks.zip(weights).map(|(rank, weight)| Neighbour { rank, weight: weight as u32 }).collect())
 }
 
-fn connect(comm: CommHandle, reorder: c_int, new: New, edges: impl FnOnce(u32, u32) -> Result<Edges>) -> Result {
+fn connect(
+    comm: CommHandle,
+    reorder: bool,
+    new: New,
+    edges: impl FnOnce(u32, u32) -> Result<Edges>,
+) -> Result {
     new.set(MPI_COMM_NULL);
     let comm = comm.get()?.intra()?;
     let edges = edges(comm.core.size(), comm.core.rank());
-    new.set(comm.adopt(Some(comm.engine.connect(&comm.core, edges, reorder != 0)?))?);
+    new.set(comm.adopt(Some(comm.engine.connect(&comm.core, edges, reorder)?))?);
     Ok(())
 }
 
@@ -194,7 +213,7 @@ pub fn dist_graph_create(
     destinations: Ints,
     weights: Ints,
     info: InfoHandle,
-    reorder: c_int,
+    reorder: bool,
     new: New,
 ) -> Result {
     connect(comm, reorder, new, |size, _| {
@@ -217,7 +236,7 @@ pub fn dist_graph_create_adjacent(
     destinations: Ints,
     destweights: Ints,
     info: InfoHandle,
-    reorder: c_int,
+    reorder: bool,
     new: New,
 ) -> Result {
     connect(comm, reorder, new, |size, rank| {
@@ -241,7 +260,12 @@ fn neighbours_of(comm: CommHandle) -> Result<(&'static Neighbours, bool)> {
     }
 }
 
-pub fn dist_graph_neighbors_count(comm: CommHandle, indegree: Int, outdegree: Int, weighted: &Flag) -> Result {
+pub fn dist_graph_neighbors_count(
+    comm: CommHandle,
+    indegree: Int,
+    outdegree: Int,
+    weighted: &Flag,
+) -> Result {
     let (lists, is_weighted) = neighbours_of(comm)?;
     indegree.set(lists.sources.len() as c_int);
     outdegree.set(lists.destinations.len() as c_int);

@@ -9,7 +9,14 @@ use super::random::Random;
 
 /// Other `parts` of the same sizes, after `sweeps` looks at each vertex. `heat` is the share of the moves for
 /// the worse that are taken at first.
-pub fn anneal(traffic: &Traffic, parts: &[u32], count: usize, sweeps: usize, heat: f32, random: &mut Random) -> Vec<u32> {
+pub fn anneal(
+    traffic: &Traffic,
+    parts: &[u32],
+    count: usize,
+    sweeps: usize,
+    heat: f32,
+    random: &mut Random,
+) -> Vec<u32> {
     let crossing = traffic.pairs().filter(|(from, edge)| parts[*from] != parts[edge.to as usize]).count();
     let mut temperature = traffic.cut(parts) as f32 / crossing.max(1) as f32 * 0.3;
     let mut parts = parts.to_vec();

@@ -20,7 +20,9 @@ pub fn divide(traffic: &Traffic, sizes: &[u32], tries: usize, random: &mut Rando
     if sizes.len() == 2 {
         return sides;
     }
-    for ((members, inside), (sizes, first)) in traffic.split(&sides, 2).iter().zip([(low, 0), (high, low.len())]) {
+    for ((members, inside), (sizes, first)) in
+        traffic.split(&sides, 2).iter().zip([(low, 0), (high, low.len())])
+    {
         for (&vertex, part) in members.iter().zip(divide(inside, sizes, tries, random)) {
             parts[vertex as usize] = first as u32 + part;
         }
@@ -36,7 +38,8 @@ fn bisect<'a>(task: Task<'a>, random: &mut Random) -> Cut<'a> {
     let count = task.masses.len();
     let total: u32 = task.masses.iter().sum();
     let coarser = (count > COARSEST).then(|| coarsen(task, (total / (COARSEST as u32 / 2)).max(2), random));
-    let Some((traffic, masses, merged)) = coarser.filter(|(_, masses, _)| masses.len() * 10 < count * 9) else {
+    let Some((traffic, masses, merged)) = coarser.filter(|(_, masses, _)| masses.len() * 10 < count * 9)
+    else {
         // Refinement grows side 0 from its one vertex, since it takes from the heavier side.
         return best_of(if count as u32 == total { 1 } else { 2 }, || {
             let mut sides = vec![1; count];

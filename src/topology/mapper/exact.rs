@@ -53,16 +53,24 @@ impl Share {
                 Self::Alike(_) => true,
                 Self::Divided { first: next, is_symmetric, .. } => *is_symmetric && first.resembles(next),
             };
-            Self::Divided { level: level.number, size, first, rest: rest.into(), is_symmetric, best: <_>::default() }
+            Self::Divided {
+                level: level.number,
+                size,
+                first,
+                rest: rest.into(),
+                is_symmetric,
+                best: <_>::default(),
+            }
         })
     }
 
     fn resembles(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Alike(ours), Self::Alike(theirs)) => ours.len() == theirs.len(),
-            (Self::Divided { level, first, rest, .. }, Self::Divided { level: its, first: head, rest: tail, .. }) => {
-                level == its && first.resembles(head) && rest.resembles(tail)
-            }
+            (
+                Self::Divided { level, first, rest, .. },
+                Self::Divided { level: its, first: head, rest: tail, .. },
+            ) => level == its && first.resembles(head) && rest.resembles(tail),
             _ => false,
         }
     }
@@ -79,7 +87,8 @@ impl Share {
         let mut found = ([-1; LEVELS], 0);
         subsets(ranks ^ fixed, *size - fixed.count_ones(), fixed, &mut |taken| {
             let (ours, theirs) = (first.solve(taken, inside), rest.solve(ranks ^ taken, inside));
-            let kept = std::array::from_fn(|at| if at < *level { inside[ranks] } else { ours[at] + theirs[at] });
+            let kept =
+                std::array::from_fn(|at| if at < *level { inside[ranks] } else { ours[at] + theirs[at] });
             if kept > found.0 {
                 found = (kept, taken);
             }

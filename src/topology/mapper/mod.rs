@@ -79,7 +79,8 @@ impl Pattern<'_> {
     pub fn rank_of(self, locations: &[Location], process: u32) -> u32 {
         let Some(level) = Level::first(locations) else { return process };
         let effort = Effort::of(self);
-        let rank_in = |seats: Vec<u32>, seat| seats.iter().position(|&its| its == seat).expect("all are seated");
+        let rank_in =
+            |seats: Vec<u32>, seat| seats.iter().position(|&its| its == seat).expect("all are seated");
         if level.number > 0 && locations.len() <= effort.exact {
             return rank_in(self.place(locations, effort), process) as u32;
         }
@@ -104,9 +105,9 @@ impl Pattern<'_> {
         for (ranks, processes) in level.members(&division).iter().zip(level.members(&level.parts)) {
             let mut inside = pick(locations, &processes);
             inside.iter_mut().for_each(|location| location.node = 0);
-            let chosen = known
-                .entry((self.among(ranks), inside))
-                .or_insert_with_key(|(traffic, inside)| Pattern::Graph(traffic).place(inside, effort.inner()));
+            let chosen = known.entry((self.among(ranks), inside)).or_insert_with_key(|(traffic, inside)| {
+                Pattern::Graph(traffic).place(inside, effort.inner())
+            });
             for (&rank, &seat) in ranks.iter().zip(chosen.iter()) {
                 seats[rank as usize] = processes[seat as usize];
             }
@@ -120,7 +121,8 @@ impl Pattern<'_> {
         match self {
             Self::Grid(grid) if count > SMALL_GRID => strips::divide(grid, level),
             _ if count <= effort.exact => {
-                let plain = level.parts.iter().map(|&part| Location { node: part.into(), ..Location::default() });
+                let plain =
+                    level.parts.iter().map(|&part| Location { node: part.into(), ..Location::default() });
                 pick(&level.parts, &exact::place(&self.traffic(), &plain.collect::<Vec<_>>()))
             }
             Self::Grid(grid) => improve(&self.traffic(), strips::divide(grid, level), &level.sizes, effort),
@@ -146,10 +148,16 @@ impl Pattern<'_> {
                     // On a ring of two, both links lead to one neighbour.
                     let weight = 1 + i64::from(before == after);
                     let near = before.into_iter().chain(after.filter(|_| before != after));
-                    near.map(|to| to as u32).filter(|&to| to != rank).filter_map(move |to| Some(Edge { to: index(to)?, weight }))
+                    near.map(|to| to as u32)
+                        .filter(|&to| to != rank)
+                        .filter_map(move |to| Some(Edge { to: index(to)?, weight }))
                 })),
-                Self::Graph(traffic) => inside
-                    .push(traffic.of(rank as usize).iter().filter_map(|&edge| Some(Edge { to: index(edge.to)?, ..edge }))),
+                Self::Graph(traffic) => inside.push(
+                    traffic
+                        .of(rank as usize)
+                        .iter()
+                        .filter_map(|&edge| Some(Edge { to: index(edge.to)?, ..edge })),
+                ),
             }
         }
         inside
@@ -220,7 +228,8 @@ struct Level {
 
 impl Level {
     fn first(locations: &[Location]) -> Option<Self> {
-        let differs = |&level: &usize| locations.iter().any(|other| other.at(level) != locations[0].at(level));
+        let differs =
+            |&level: &usize| locations.iter().any(|other| other.at(level) != locations[0].at(level));
         let level = (0..LEVELS).find(differs)?;
         let (mut numbers, mut names, mut sizes) = (foldhash::HashMap::default(), Vec::new(), Vec::new());
         let mut parts = Vec::with_capacity(locations.len());

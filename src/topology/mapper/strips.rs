@@ -37,11 +37,16 @@ struct Layout {
 pub fn divide(grid: &Grid, level: &Level) -> Vec<u32> {
     let axes = grid.strides().filter(|(axis, _)| axis.extent > 1);
     let axes: Vec<Axis> = axes
-        .map(|(axis, stride)| Axis { extent: axis.extent as u32, stride: stride as u32, is_periodic: axis.is_periodic })
+        .map(|(axis, stride)| Axis {
+            extent: axis.extent as u32,
+            stride: stride as u32,
+            is_periodic: axis.is_periodic,
+        })
         .collect();
     let cells = level.parts.len();
     let tried = layouts(&axes, cells as f64, &level.sizes).into_iter().take((BUDGET / cells).clamp(1, 32));
-    let tried = tried.map(|layout| walk(&axes, &layout, &level.sizes)).map(|parts| (cut(&axes, &parts), parts));
+    let tried =
+        tried.map(|layout| walk(&axes, &layout, &level.sizes)).map(|parts| (cut(&axes, &parts), parts));
     match tried.min_by_key(|(cut, _)| *cut) {
         Some((best, parts)) if best < cut(&axes, &level.parts) => parts,
         _ => level.parts.clone(),
@@ -55,7 +60,10 @@ fn layouts(axes: &[Axis], cells: f64, sizes: &[u32]) -> Vec<Layout> {
     let mut rated = Vec::new();
     for (along, &length) in axes.iter().enumerate() {
         // Of equal axes the first is best: its cross-sections lie together in memory.
-        if axes[..along].iter().any(|earlier| (earlier.extent, earlier.is_periodic) == (length.extent, length.is_periodic)) {
+        if axes[..along]
+            .iter()
+            .any(|earlier| (earlier.extent, earlier.is_periodic) == (length.extent, length.is_periodic))
+        {
             continue;
         }
         // The best layout so far for each largest cross-section, with equal strips and without.
@@ -159,7 +167,8 @@ fn walk(axes: &[Axis], layout: &Layout, sizes: &[u32]) -> Vec<u32> {
 
 /// The links between different `parts`.
 fn cut(axes: &[Axis], parts: &[u32]) -> u64 {
-    let unequal = |a: &[u32], b: &[u32]| u64::from(a.iter().zip(b).map(|(a, b)| u32::from(a != b)).sum::<u32>());
+    let unequal =
+        |a: &[u32], b: &[u32]| u64::from(a.iter().zip(b).map(|(a, b)| u32::from(a != b)).sum::<u32>());
     let mut links = 0;
     for axis in axes {
         let stride = axis.stride as usize;
