@@ -97,6 +97,11 @@ impl Span {
         (!matches!(self.backing.as_deref(), Some(Backing::Items { .. }))).then_some(self.region)
     }
 
+    #[inline(always)]
+    fn plain(&self) -> Option<Region> {
+        self.backing.is_none().then_some(self.region)
+    }
+
     #[inline]
     fn part(&self, offset: usize, bytes: usize) -> Self {
         let region = self.region.part(offset, bytes);
@@ -165,6 +170,12 @@ impl Source {
         self.0.region()
     }
 
+    /// As [`Target::plain`].
+    #[inline(always)]
+    pub fn plain(&self) -> Option<Region> {
+        self.0.plain()
+    }
+
     /// The `bytes` of the stream from `offset`, which must lie inside.
     #[inline]
     pub fn part(&self, offset: usize, bytes: usize) -> Self {
@@ -205,6 +216,14 @@ impl Source {
     }
 }
 
+impl From<Region> for Target {
+    /// For a region that is on loan for writing.
+    #[inline(always)]
+    fn from(region: Region) -> Self {
+        Self(Span { region, backing: None })
+    }
+}
+
 impl Target {
     /// No room.
     pub const EMPTY: Self = Self(Span::EMPTY);
@@ -227,6 +246,12 @@ impl Target {
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Result<Self> {
         // SAFETY: the caller's promise.
         unsafe { Span::new(base, count, datatype) }.map(Self)
+    }
+
+    /// The memory itself, if that is the packed stream and this value does not keep it alive.
+    #[inline(always)]
+    pub fn plain(&self) -> Option<Region> {
+        self.0.plain()
     }
 
     /// Becomes empty if it keeps a datatype or memory alive.

@@ -46,6 +46,16 @@ impl Engine {
     /// Starts a send. `None` means that it has ended already.
     #[inline(always)]
     pub fn start_send(&self, to: Envelope, data: Source, mode: Mode) -> Result<Option<Request>> {
+        if self.send_plainly(to, &data, mode) { Ok(None) } else { self.start_any_send(to, data, mode) }
+    }
+
+    #[inline(always)]
+    fn send_plainly(&self, to: Envelope, data: &Source, mode: Mode) -> bool {
+        matches!(data.plain(), Some(data) if mode == Mode::Standard && self.send_directly(to, data))
+    }
+
+    #[inline(never)]
+    fn start_any_send(&self, to: Envelope, data: Source, mode: Mode) -> Result<Option<Request>> {
         let id = to.context.lane();
         let (cell, mut lane) = self.core.enter(id)?;
         let request = lane.tagged.send(to, data, mode);
@@ -56,6 +66,11 @@ impl Engine {
     /// Sends, and waits until `mode` lets the send end. After an error too, `data` is not used again.
     #[inline(always)]
     pub fn send(&self, to: Envelope, data: Source, mode: Mode) -> Result<()> {
+        if self.send_plainly(to, &data, mode) { Ok(()) } else { self.send_any(to, data, mode) }
+    }
+
+    #[inline(never)]
+    fn send_any(&self, to: Envelope, data: Source, mode: Mode) -> Result<()> {
         let (cell, mut lane) = self.core.enter(to.context.lane())?;
         match lane.tagged.send(to, data, mode) {
             None => {
@@ -79,6 +94,16 @@ impl Engine {
     /// Starts a receive, with a request even if it ends at once.
     #[inline(always)]
     pub fn post_receive(&self, pattern: Pattern, into: Target) -> Result<Request> {
+        if let Some(into) = into.plain()
+            && let Some(request) = self.post_directly(pattern, into)
+        {
+            return Ok(request);
+        }
+        self.post_any_receive(pattern, into)
+    }
+
+    #[inline(never)]
+    fn post_any_receive(&self, pattern: Pattern, into: Target) -> Result<Request> {
         let id = pattern.context.lane();
         let (cell, mut lane) = self.core.enter(id)?;
         let request = lane.tagged.post_receive(pattern, into);
@@ -89,6 +114,16 @@ impl Engine {
     /// Receives. Truncation shows in [`Status::check`]. After an error too, `into` is not used again.
     #[inline(always)]
     pub fn receive(&self, pattern: Pattern, into: Target) -> Result<Status> {
+        if let Some(into) = into.plain()
+            && let Some(status) = self.receive_directly(pattern, into)
+        {
+            return Ok(status);
+        }
+        self.receive_any(pattern, into)
+    }
+
+    #[inline(never)]
+    fn receive_any(&self, pattern: Pattern, into: Target) -> Result<Status> {
         let (cell, mut lane) = self.core.enter(pattern.context.lane())?;
         let id = lane.tagged.post_receive(pattern, into);
         self.core.wait_for(cell, lane, id)
@@ -97,6 +132,11 @@ impl Engine {
     /// Waits for a request and frees it. After an error too, its memory is not used again.
     #[inline(always)]
     pub fn wait(&self, request: Request) -> Result<Status> {
+        self.take_directly(request).map_or_else(|| self.wait_for_any(request), Ok)
+    }
+
+    #[inline(never)]
+    fn wait_for_any(&self, request: Request) -> Result<Status> {
         let cell = &self.core.lanes[request.lane().index()];
         self.core.wait_for(cell, cell.lock(), request.id())
     }

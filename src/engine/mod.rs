@@ -5,6 +5,7 @@
 
 mod collectives;
 mod communicators;
+mod direct;
 mod founding;
 mod lane;
 mod messages;

@@ -14,7 +14,7 @@ impl Receipt {
     pub const VOID: Self = Self::new(LaneId::FIRST, tagged::Receipt::VOID);
 
     #[inline(always)]
-    const fn new(lane: LaneId, receipt: tagged::Receipt) -> Self {
+    pub(super) const fn new(lane: LaneId, receipt: tagged::Receipt) -> Self {
         Self(receipt.0 * LANES as u32 + lane.index() as u32)
     }
 }
@@ -26,6 +26,16 @@ impl Engine {
     /// Starts a send.
     #[inline(always)]
     pub fn start_recallable(&self, to: Envelope, data: Source, mode: Mode) -> Result<Sending> {
+        if let (Some(data), Mode::Standard) = (data.plain(), mode)
+            && let Some(receipt) = self.start_directly(to, data)
+        {
+            return Ok(Sending::Gone(receipt));
+        }
+        self.start_any_recallable(to, data, mode)
+    }
+
+    #[inline(never)]
+    fn start_any_recallable(&self, to: Envelope, data: Source, mode: Mode) -> Result<Sending> {
         let id = to.context.lane();
         let (cell, mut lane) = self.core.enter(id)?;
         let sending = lane.tagged.send_recallable(to, data, mode);

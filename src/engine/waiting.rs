@@ -125,7 +125,7 @@ impl Core {
     }
 
     #[inline(always)]
-    fn polls_per_round(&self) -> u32 {
+    pub(super) fn polls_per_round(&self) -> u32 {
         if self.is_crowded.load(Relaxed) { 1 } else { POLLS_PER_ROUND }
     }
 

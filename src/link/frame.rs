@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::datatype::Source;
+use crate::memory::Region;
 
 /// The longest payload that a frame may have on every link.
 pub const FRAME_BYTES: usize = 8 << 10;
@@ -46,6 +47,18 @@ impl Payload for &[u8] {
     #[inline]
     fn write(self, out: &mut [MaybeUninit<u8>]) {
         out.write_copy_of_slice(self);
+    }
+}
+
+impl Payload for Region {
+    #[inline(always)]
+    fn bytes(self) -> usize {
+        Region::bytes(self)
+    }
+
+    #[inline(always)]
+    fn write(self, out: &mut [MaybeUninit<u8>]) {
+        self.read(0, out);
     }
 }
 

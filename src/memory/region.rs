@@ -50,14 +50,14 @@ impl Region {
     }
 
     /// Fills `out` with the bytes from `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn read(self, offset: usize, out: &mut [MaybeUninit<u8>]) {
         // SAFETY: the part is on loan, and cannot overlap an exclusive slice.
         unsafe { copy(self.part(offset, out.len()).start, out.as_mut_ptr().cast(), out.len()) }
     }
 
     /// Stores `bytes` at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, offset: usize, bytes: &[u8]) {
         // SAFETY: the part is on loan for writing, so no slice covers it.
         unsafe { copy(bytes.as_ptr(), self.part(offset, bytes.len()).start, bytes.len()) }

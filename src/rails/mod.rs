@@ -76,6 +76,12 @@ impl<L: Link> Rails<L> {
         self.network.as_mut().map(|network| &mut network.link)
     }
 
+    /// The link to the neighbours.
+    #[inline(always)]
+    pub fn shm(&mut self) -> Option<&mut Shm> {
+        self.shm.as_mut()
+    }
+
     /// A peer whose card is needed for [`add_peer`](Self::add_peer).
     pub fn wanted(&self) -> Option<Peer> {
         self.wanted.first().copied()

@@ -118,6 +118,12 @@ impl<R: Copy, M> Matcher<R, M> {
         (self.posted.len(), self.unexpected.len())
     }
 
+    /// Whether a receive can be posted without taking more memory.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.posted.has_room()
+    }
+
     /// Keeps a receive that no waiting message fits.
     #[inline(always)]
     pub fn post(&mut self, pattern: Pattern, receive: R) -> Place {
@@ -135,18 +141,20 @@ impl<R: Copy, M> Matcher<R, M> {
     /// Takes out the oldest receive that the message fits.
     #[inline(always)]
     pub fn take_receive(&mut self, envelope: &Envelope) -> Option<R> {
-        let (oldest, (pattern, _)) = self.posted.oldest()?;
-        let place = if pattern.fits(envelope) {
-            oldest
-        } else {
-            self.search_posted(envelope.peer, envelope.context, envelope.tag)?
-        };
-        Some(self.withdraw(place))
+        match self.posted.take_oldest_if(|(pattern, _)| pattern.fits(envelope)) {
+            Some((_, receive)) => Some(receive),
+            None if self.posted.len() == 0 => None,
+            None => self.take_any_receive(envelope.peer, envelope.context, envelope.tag),
+        }
     }
 
     #[inline(never)]
-    fn search_posted(&mut self, peer: Peer, context: ContextId, tag: u64) -> Option<Place> {
-        let envelope = Envelope { peer, context, tag };
+    fn take_any_receive(&mut self, peer: Peer, context: ContextId, tag: u64) -> Option<R> {
+        self.search_posted(Envelope { peer, context, tag }).map(|place| self.withdraw(place))
+    }
+
+    #[inline(always)]
+    fn search_posted(&mut self, envelope: Envelope) -> Option<Place> {
         let if_fitting =
             |(place, (pattern, _)): (Place, &(Pattern, R))| pattern.fits(&envelope).then_some(place);
         if self.posted.len() <= SHORT {

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+mod direct;
 mod dump;
 mod matcher;
 mod peers;
@@ -251,6 +252,7 @@ impl<L: Link> Tagged<L> {
     }
 
     /// Sends what has waited, such as for a card.
+    #[inline(never)]
     pub fn resume(&mut self) {
         self.follow_up();
     }

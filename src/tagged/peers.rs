@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::budget::Budget;
+use super::Envelope;
+use super::budget::{Budget, cost};
 use super::requests::RequestId;
 use super::wire::{Accept, Contexts, Kind};
 use crate::base::{ContextId, Peer, PeerMap, Traffic};
-use crate::link::Head;
+use crate::link::{FRAME_BYTES, Head};
 
 /// Something to send that must keep its place among the messages.
 pub enum Job {
@@ -45,6 +46,23 @@ pub struct PeerState {
 }
 
 impl PeerState {
+    /// Whether a message of `bytes` may leave now, as one frame.
+    #[inline(always)]
+    pub fn may_send(&self, to: Envelope, bytes: usize) -> bool {
+        bytes <= FRAME_BYTES
+            && self.credit >= cost(bytes)
+            && self.jobs.is_empty()
+            && self.contexts_out.holds(to.context)
+    }
+
+    /// Accounts for a message that left unasked, and gives its serial number.
+    #[inline(always)]
+    pub fn spend(&mut self, bytes: usize) -> u64 {
+        self.credit -= cost(bytes);
+        self.sent.count(bytes);
+        self.sent.messages
+    }
+
     /// Adds to the peer's refund, and says whether that is now worth a frame.
     #[inline(always)]
     pub fn owe(&mut self, cost: usize) -> bool {

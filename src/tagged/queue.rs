@@ -97,24 +97,29 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
     /// Adds the newest entry.
     #[inline(always)]
     pub fn push(&mut self, value: T) -> Place {
-        if self.free == NONE {
+        if !self.has_room() {
             self.grow();
         }
-        let place = self.free;
-        let node = &mut self.nodes[place as usize];
+        let (place, nodes) = (self.free, &mut self.nodes[..]);
+        let (older, arrival) = (std::mem::replace(&mut self.newest, place), self.arrivals);
+        let node = &mut nodes[place as usize];
         self.free = node.all.newer;
         // A free node holds no value, so there is nothing to drop.
         std::mem::forget(node.value.replace(value));
-        node.arrival = self.arrivals;
-        node.all = Links { older: self.newest, newer: NONE };
-        match self.nodes.get_mut(self.newest as usize) {
-            Some(newest) => newest.all.newer = place,
+        (node.arrival, node.all) = (arrival, Links { older, newer: NONE });
+        match nodes.get_mut(older as usize) {
+            Some(older) => older.all.newer = place,
             None => self.oldest = place,
         }
-        self.newest = place;
-        self.arrivals += 1;
+        self.arrivals = arrival + 1;
         self.len += 1;
         Place(place)
+    }
+
+    /// Whether the next entry takes no more memory.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        (self.free as usize) < self.nodes.len()
     }
 
     #[cold]
@@ -145,22 +150,37 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
             self.unfile(place);
         }
         let node = &mut self.nodes[place as usize];
-        let Links { older, newer } = node.all;
+        let (value, links) = (empty(&mut node.value), node.all);
         node.all.newer = std::mem::replace(&mut self.free, place);
-        let value = empty(&mut node.value);
-        match self.nodes.get_mut(older as usize) {
-            Some(older) => older.all.newer = newer,
-            None => self.oldest = newer,
+        self.close_gap(links);
+        value
+    }
+
+    /// Removes the oldest entry if it passes `test` and is in no index.
+    #[inline(always)]
+    pub fn take_oldest_if(&mut self, test: impl FnOnce(&T) -> bool) -> Option<T> {
+        let place = self.oldest;
+        let node = self.nodes.get_mut(place as usize).filter(|node| node.arrival >= self.filed_until)?;
+        let value = node.value.take_if(|value| test(value))?;
+        let newer = std::mem::replace(&mut node.all.newer, std::mem::replace(&mut self.free, place));
+        self.close_gap(Links { older: NONE, newer });
+        Some(value)
+    }
+
+    #[inline(always)]
+    fn close_gap(&mut self, Links { older, newer }: Links) {
+        let nodes = &mut self.nodes[..];
+        let is_large = nodes.len() > KEPT_ENTRIES;
+        self.len -= 1;
+        match older {
+            NONE => self.oldest = newer,
+            _ => nodes[older as usize].all.newer = newer,
         }
-        match self.nodes.get_mut(newer as usize) {
+        match nodes.get_mut(newer as usize) {
             Some(newer) => newer.all.older = older,
+            None if older == NONE && is_large => self.shrink(),
             None => self.newest = older,
         }
-        self.len -= 1;
-        if self.nodes.len() > KEPT_ENTRIES && self.len == 0 {
-            self.shrink();
-        }
-        value
     }
 
     #[cold]

@@ -45,7 +45,7 @@ impl Default for Receipts {
 
 impl Receipts {
     #[inline(always)]
-    fn issue(&mut self, peer: Peer, serial: u32) -> Receipt {
+    pub fn issue(&mut self, peer: Peer, serial: u32) -> Receipt {
         let number = self.issued;
         self.latest[number as usize % KEPT] = (peer, serial);
         self.issued += 1;

@@ -65,27 +65,23 @@ enum Destination {
 impl Sink for State {
     #[inline(always)]
     fn frame(&mut self, peer: Peer, head: Head, payload: &[u8]) -> bool {
-        if head.label as u8 != Kind::Whole as u8 {
-            return self.other_frame(peer, head, payload);
+        if Kind::Whole.is(head)
+            && let Some(state) = self.peers.states.get_mut(peer).filter(|state| state.confirm.is_none())
+        {
+            let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
+            state.received.count(payload.len());
+            let Some(id) = self.matcher.take_receive(&from) else {
+                let sender = (peer, state.received.messages as u32);
+                self.keep_whole(sender, from.context, from.tag, payload, None);
+                return true;
+            };
+            if state.owe(cost(payload.len())) {
+                self.peers.pay(peer);
+            }
+            self.requests.fill(id, from, payload);
+            return self.wants_more();
         }
-        let state = self.peers.state(peer);
-        let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
-        let confirm = state.confirm.take();
-        state.received.count(payload.len());
-        let Some(id) = self.matcher.take_receive(&from) else {
-            let sender = (peer, state.received.messages as u32);
-            self.keep_whole(sender, from.context, from.tag, payload, confirm);
-            return true;
-        };
-        self.requests.store(id, 0, payload);
-        self.requests.finish_receive(id, from, payload.len());
-        if state.owe(cost(payload.len())) {
-            self.peers.pay(peer);
-        }
-        if let Some(send) = confirm {
-            self.peers.signal(peer, Kind::Done, send.into());
-        }
-        self.wants_more()
+        self.other_frame(peer, head, payload)
     }
 
     fn read_ended(&mut self, token: u64, whole: bool) {
@@ -141,7 +137,18 @@ impl State {
         let state = self.peers.state(peer);
         let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
         match Kind::of(head)? {
-            Kind::Whole => unreachable!("`frame` takes those"),
+            Kind::Whole => {
+                let send = state.confirm.take();
+                state.received.count(payload.len());
+                let sender = (peer, state.received.messages as u32);
+                match self.matcher.take_receive(&from) {
+                    Some(receive) => {
+                        self.peers.refund(peer, cost(payload.len()));
+                        self.answer_whole(receive, from, payload, send);
+                    }
+                    None => self.keep_whole(sender, from.context, from.tag, payload, send),
+                }
+            }
             Kind::Data => {
                 let place = if head.tag == BEGUN { state.begun? } else { head.tag as usize };
                 self.on_data(peer, place, payload)?;
@@ -263,8 +270,7 @@ impl State {
         if let (from, Message { length, body: Body::Short(short), send: None, .. }) =
             self.matcher.message(place)
         {
-            self.requests.store(receive, 0, &short.0[..*length]);
-            self.requests.finish_receive(receive, *from, *length);
+            self.requests.fill(receive, *from, &short.0[..*length]);
             self.peers.refund(from.peer, cost(*length));
             self.matcher.discard_message(place);
         } else {
@@ -286,9 +292,13 @@ impl State {
                 return self.fetch(from, message.length, send, remote, receive);
             }
         };
-        self.requests.store(receive, 0, data);
-        self.requests.finish_receive(receive, from, message.length);
-        if let Some(send) = message.send {
+        self.answer_whole(receive, from, data, message.send);
+    }
+
+    /// Ends a receive with all of its message, and tells a `send` that waits to hear so.
+    fn answer_whole(&mut self, receive: RequestId, from: Envelope, data: &[u8], send: Option<u32>) {
+        self.requests.fill(receive, from, data);
+        if let Some(send) = send {
             self.peers.signal(from.peer, Kind::Done, send.into());
         }
     }

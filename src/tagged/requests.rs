@@ -3,7 +3,7 @@
 use super::Envelope;
 use super::queue::Place;
 use super::sending::Send;
-use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::base::{ContextId, Error, ErrorKind, Peer, Result};
 use crate::datatype::Target;
 
 /// The most requests that a lane holds at once. It keeps a request's number within a C handle.
@@ -93,11 +93,13 @@ const NONE: u32 = u32::MAX;
 pub(super) struct Requests {
     slots: Vec<Slot>,
     free: u32,
+    /// How many sends are under way.
+    pub sending: usize,
 }
 
 impl Default for Requests {
     fn default() -> Self {
-        Self { slots: Vec::new(), free: NONE }
+        Self { slots: Vec::new(), free: NONE, sending: 0 }
     }
 }
 
@@ -110,15 +112,29 @@ impl Requests {
     /// Takes a slot, whose stage `start` gives.
     #[inline(always)]
     pub fn open(&mut self, start: impl FnOnce(RequestId) -> Stage) -> RequestId {
+        self.open_receive(Target::EMPTY, start)
+    }
+
+    /// The same, for a receive.
+    #[inline(always)]
+    pub fn open_receive(&mut self, into: Target, start: impl FnOnce(RequestId) -> Stage) -> RequestId {
         if self.free == NONE {
             self.grow();
         }
+        self.reuse(into, start).expect("a slot is free")
+    }
+
+    /// The same, if a slot is free.
+    #[inline(always)]
+    pub fn reuse(&mut self, into: Target, start: impl FnOnce(RequestId) -> Stage) -> Option<RequestId> {
         let id = RequestId(self.free);
-        let slot = &mut self.slots[id.0 as usize];
-        let Stage::Free { next } = slot.stage else { unreachable!("the free list holds free slots") };
+        let slot = self.slots.get_mut(id.0 as usize)?;
+        let Stage::Free { next } = slot.stage else { return None };
         self.free = next;
+        // A free slot's target holds nothing that needs dropping.
+        std::mem::forget(std::mem::replace(&mut slot.into, into));
         slot.stage = start(id);
-        id
+        Some(id)
     }
 
     #[cold]
@@ -135,15 +151,6 @@ impl Requests {
         });
     }
 
-    /// The same, for a receive.
-    #[inline(always)]
-    pub fn open_receive(&mut self, into: Target, start: impl FnOnce(RequestId) -> Stage) -> RequestId {
-        let id = self.open(start);
-        // A free slot's target holds nothing that needs dropping.
-        std::mem::forget(std::mem::replace(&mut self.slots[id.0 as usize].into, into));
-        id
-    }
-
     /// The buffer of a receive.
     #[inline(always)]
     pub fn target(&self, id: RequestId) -> &Target {
@@ -157,6 +164,25 @@ impl Requests {
         if let Some(room) = into.bytes().checked_sub(offset) {
             into.unpack(offset, &piece[..piece.len().min(room)]);
         }
+    }
+
+    /// Stores a whole message, and ends its receive.
+    #[inline(always)]
+    pub fn fill(&mut self, id: RequestId, from: Envelope, data: &[u8]) {
+        let slot = &mut self.slots[id.0 as usize];
+        match slot.into.plain() {
+            Some(into) if data.len() <= into.bytes() && !slot.is_released => {
+                (slot.stage, slot.status) = (Stage::Done, Status::of(from, data.len(), data.len()));
+                into.write(0, data);
+            }
+            _ => self.fill_otherwise(id, from.peer, from.tag, data),
+        }
+    }
+
+    #[inline(never)]
+    fn fill_otherwise(&mut self, id: RequestId, peer: Peer, tag: u64, data: &[u8]) {
+        self.store(id, 0, data);
+        self.finish_receive(id, Envelope { peer, context: ContextId::WORLD, tag }, data.len());
     }
 
     /// Ends a receive that has stored its message of `length` bytes.
@@ -175,7 +201,7 @@ impl Requests {
 
     pub fn open_send(&mut self, send: Send) -> RequestId {
         let id = self.open(|_| Stage::Sending);
-        self.slots[id.0 as usize].send = Some(send);
+        self.resume_send(id, send);
         id
     }
 
@@ -183,6 +209,7 @@ impl Requests {
     pub fn resume_send(&mut self, id: RequestId, send: Send) {
         let slot = &mut self.slots[id.0 as usize];
         (slot.stage, slot.send) = (Stage::Sending, Some(send));
+        self.sending += 1;
     }
 
     /// The sends that are under way.
@@ -223,6 +250,7 @@ impl Requests {
 
     pub fn finish_send(&mut self, id: RequestId, status: Status) {
         self.slots[id.0 as usize].send = None;
+        self.sending -= 1;
         self.finish(id, status);
     }
 
@@ -255,11 +283,21 @@ impl Requests {
     /// Frees a request that has ended, and says how it did.
     #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Result<Status>> {
-        if let Some(slot @ Slot { stage: Stage::Done, .. }) = self.slots.get_mut(id.0 as usize) {
-            slot.stage = Stage::Free { next: std::mem::replace(&mut self.free, id.0) };
-            return Some(Ok(slot.status));
+        match self.take_done(id, |_| true) {
+            Some(status) => Some(Ok(status)),
+            None => (!self.is_pending(id)).then(|| Err(self.take_error(id))),
         }
-        if self.is_pending(id) { None } else { Some(Err(self.take_error(id))) }
+    }
+
+    /// Frees a request that has ended well, if its status passes `test`.
+    #[inline(always)]
+    pub fn take_done(&mut self, id: RequestId, test: impl FnOnce(&Status) -> bool) -> Option<Status> {
+        let slot = self
+            .slots
+            .get_mut(id.0 as usize)
+            .filter(|slot| matches!(slot.stage, Stage::Done) && test(&slot.status))?;
+        slot.stage = Stage::Free { next: std::mem::replace(&mut self.free, id.0) };
+        Some(slot.status)
     }
 
     #[cold]

@@ -74,12 +74,7 @@ impl<L: Link> Tagged<L> {
     #[inline(always)]
     pub(super) fn send_numbered(&mut self, to: Envelope, data: &Source) -> Option<u64> {
         let state = self.state.peers.states.get_mut(to.peer)?;
-        let bytes = data.bytes();
-        let is_sent = bytes <= FRAME_BYTES
-            && state.credit >= cost(bytes)
-            && state.jobs.is_empty()
-            && state.contexts_out.holds(to.context)
-            && send_whole(&mut self.rails, state, to, data);
+        let is_sent = state.may_send(to, data.bytes()) && send_whole(&mut self.rails, state, to, data);
         is_sent.then_some(state.sent.messages)
     }
 
@@ -158,8 +153,7 @@ fn send_whole(rails: &mut Rails<impl Link>, state: &mut PeerState, to: Envelope,
         Piece { source: data, offset: 0, bytes },
     );
     if is_sent {
-        state.credit -= cost(bytes);
-        state.sent.count(bytes);
+        state.spend(bytes);
     }
     is_sent
 }
@@ -224,8 +218,7 @@ impl<L: Link> Pump<'_, L> {
                 self.frame(|rails, peer| {
                     rails.send(peer, Kind::Begin.head_in(context, tag), bytes_of(&length))
                 })?;
-                state.credit -= cost(bytes);
-                state.sent.count(bytes);
+                state.spend(bytes);
                 send.step = Step::Streaming { transfer: BEGUN, offset: 0, end: bytes };
             } else if send.mode == Mode::Synchronous {
                 self.ask(Kind::Confirm.head(id.0.into()), NOTHING)?;

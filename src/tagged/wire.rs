@@ -51,6 +51,12 @@ impl Kind {
             .copied()
     }
 
+    /// Whether a frame is of this kind.
+    #[inline(always)]
+    pub fn is(self, head: Head) -> bool {
+        head.label as u8 == self as u8
+    }
+
     /// The head of a frame that has no context.
     #[inline(always)]
     pub fn head(self, tag: u64) -> Head {

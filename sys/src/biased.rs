@@ -76,6 +76,12 @@ impl<T> Biased<T> {
         Guard { value: &self.value, mark }
     }
 
+    /// Takes a turn if this thread is favoured.
+    #[inline(always)]
+    pub fn lock_by_favour(&self) -> Option<Guard<'_, T>> {
+        self.enter_by_favour().map(|mark| Guard { value: &self.value, mark })
+    }
+
     /// Waits for a turn that never earns the favour.
     pub fn visit(&self) -> Guard<'_, T> {
         Guard { value: &self.value, mark: self.enter(false) }

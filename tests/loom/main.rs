@@ -102,8 +102,11 @@ impl Rank {
     fn try_receive(&mut self) -> Option<(Head, Vec<u8>)> {
         let (Memory { rings, mail, .. }, peer) = (&*self.memory, 1 - self.me);
         // SAFETY: only this rank receives from the other's ring and slot.
-        unsafe { self.order.receive(&rings[peer], &mut self.into, &mail[peer], copy) }
-            .map(|taken| taken.outcome)
+        let frame = unsafe {
+            self.order.receive(&rings[peer], &mut self.into, &mail[peer], |frame| Some(copy(frame)))
+        }?;
+        self.into.free_in_batches(&rings[peer].freed, RING_SLOTS);
+        Some(frame)
     }
 
     fn expect(&mut self, number: u8) {

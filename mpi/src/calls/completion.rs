@@ -90,12 +90,31 @@ impl Failures<'_> {
     }
 }
 
+/// What is left after the leading requests that [`request::end_quietly`] ends.
+#[inline(never)]
+fn end_quietly<'a>(engine: &Engine, requests: &'a Requests) -> &'a Requests {
+    let mut rest = requests;
+    while let [request, others @ ..] = rest
+        && request::end_quietly(engine, request)
+    {
+        rest = others;
+    }
+    rest
+}
+
 /// Settles all requests, none of which stays pending after `step`.
 #[inline(always)]
 fn all(engine: &Engine, requests: &Requests, step: Step, statuses: &[Status]) -> Result {
     let mut failures = Failures { statuses, first: None };
-    for (position, request) in requests.iter().enumerate() {
+    let mut rest = requests;
+    loop {
+        if statuses.is_empty() && step.ends() {
+            rest = end_quietly(engine, rest);
+        }
+        let [request, others @ ..] = rest else { break };
+        let position = requests.len() - rest.len();
         failures.note(position, one(engine, request, step, statuses.get(position))?.unwrap_or(Ok(())));
+        rest = others;
     }
     failures.finish()
 }

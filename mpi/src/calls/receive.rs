@@ -4,6 +4,7 @@ use tagrail::datatype::Target;
 use tagrail::engine::{Engine, Request};
 use tagrail::tagged::{self, Pattern};
 
+use super::send::plainly;
 use super::*;
 use crate::objects::communicator::{Communicator, rank_in};
 use crate::objects::message::Probed;
@@ -43,12 +44,49 @@ pub fn recv(
     comm: CommHandle,
     status: Option<&Status>,
 ) -> Result {
+    if let Some((engine, from, into)) = plainly(buf, count, datatype, source, tag, comm) {
+        let found = engine.receive(from.into(), into.into())?;
+        Report::new(source, found).store(status);
+        return Ok(found.check().map(drop)?);
+    }
+    any_recv(buf, count, datatype, source, tag, comm, status)
+}
+
+#[inline(never)]
+fn any_recv(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    source: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    status: Option<&Status>,
+) -> Result {
     let comm = comm.get()?;
     receive(comm, comm.pattern(source, tag)?, datatype.target(buf, count)?, status)
 }
 
 #[inline(always)]
 pub fn irecv(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    source: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    if let Some((engine, from, into)) = plainly(buf, count, datatype, source, tag, comm)
+        && let Some(request) = engine.post_directly(from.into(), into)
+    {
+        new.set(request::direct(request, comm, source));
+        return Ok(());
+    }
+    any_irecv(buf, count, datatype, source, tag, comm, new)
+}
+
+#[inline(never)]
+fn any_irecv(
     buf: Buffer,
     count: i64,
     datatype: DatatypeHandle,

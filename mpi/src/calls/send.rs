@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use tagrail::datatype::{Source, Target};
 use tagrail::engine::{Engine, Receipt, Request, Sending};
+use tagrail::memory::Region;
 use tagrail::tagged::{Envelope, Mode, Pattern};
 
-use super::receive::{post, receive};
+use super::receive::{post, receive, recv};
 use super::*;
 use crate::objects::communicator::Communicator;
 use crate::objects::request;
@@ -28,8 +29,37 @@ fn buffered(comm: Arc<Communicator>, to: Option<Envelope>, data: Source) -> Resu
     Ok(Activity::sent(move |engine| comm.send_buffer().recall(engine, ticket)))
 }
 
+/// The arguments of a send or a receive, if they are of the common kind: valid, and with no wildcard or gaps.
+#[inline(always)]
+pub(super) fn plainly(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    rank: c_int,
+    tag: c_int,
+    comm: CommHandle,
+) -> Option<(&'static Engine, Envelope, Region)> {
+    let comm = comm.shortcut()?;
+    Some((comm.engine, comm.address(rank, tag)?, datatype.plain(buf, count)?))
+}
+
 #[inline(always)]
 pub fn send<const SYNCHRONOUS: bool>(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+) -> Result {
+    match plainly(buf, count, datatype, dest, tag, comm) {
+        Some((engine, to, data)) if !SYNCHRONOUS && engine.send_directly(to, data) => Ok(()),
+        _ => any_send::<SYNCHRONOUS>(buf, count, datatype, dest, tag, comm),
+    }
+}
+
+#[inline(never)]
+fn any_send<const SYNCHRONOUS: bool>(
     buf: Buffer,
     count: i64,
     datatype: DatatypeHandle,
@@ -44,6 +74,25 @@ pub fn send<const SYNCHRONOUS: bool>(
 
 #[inline(always)]
 pub fn isend<const SYNCHRONOUS: bool>(
+    buf: Buffer,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: c_int,
+    tag: c_int,
+    comm: CommHandle,
+    new: &Cell<RequestHandle>,
+) -> Result {
+    match plainly(buf, count, datatype, dest, tag, comm) {
+        Some((engine, to, data)) if !SYNCHRONOUS && let Some(receipt) = engine.start_directly(to, data) => {
+            new.set(request::sending(Sending::Gone(receipt), comm));
+            Ok(())
+        }
+        _ => any_isend::<SYNCHRONOUS>(buf, count, datatype, dest, tag, comm, new),
+    }
+}
+
+#[inline(never)]
+fn any_isend<const SYNCHRONOUS: bool>(
     buf: Buffer,
     count: i64,
     datatype: DatatypeHandle,
@@ -182,6 +231,12 @@ pub fn sendrecv(
     comm: CommHandle,
     status: Option<&Status>,
 ) -> Result {
+    if plainly(recvbuf, recvcount, recvtype, source, recvtag, comm).is_some()
+        && let Some((engine, to, data)) = plainly(sendbuf, sendcount, sendtype, dest, sendtag, comm)
+        && engine.send_directly(to, data)
+    {
+        return recv(recvbuf, recvcount, recvtype, source, recvtag, comm, status);
+    }
     let (data, into) = (sendtype.source(sendbuf, sendcount)?, recvtype.target(recvbuf, recvcount)?);
     Exchange::new(comm, (data, dest, sendtag), (into, source, recvtag))?.run(status)
 }

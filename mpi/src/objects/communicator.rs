@@ -119,12 +119,19 @@ impl Communicator {
             .map_err(|failure| failure.on(self.handle))
     }
 
+    /// The address of a message to or from `rank`, unless an argument is a wildcard, `MPI_PROC_NULL` or wrong.
+    #[inline(always)]
+    pub fn address(&self, rank: c_int, tag: c_int) -> Option<Envelope> {
+        let (peer, tag) = (self.core.addressees().get(rank.cast_unsigned())?, tag.try_into().ok()?);
+        Some(Envelope { peer, context: self.core.context(), tag })
+    }
+
     /// Where a message goes; `None` for `MPI_PROC_NULL`.
     #[inline(always)]
     pub fn envelope(&self, dest: c_int, tag: c_int) -> Result<Option<Envelope>> {
         ensure!(tag >= 0, MPI_ERR_TAG, "a send's tag must lie between 0 and MPI_TAG_UB, but it is {tag}");
-        match self.core.addressees().get(dest.cast_unsigned()) {
-            Some(peer) => Ok(Some(Envelope { peer, context: self.core.context(), tag: tag as u64 })),
+        match self.address(dest, tag) {
+            Some(to) => Ok(Some(to)),
             None if dest == MPI_PROC_NULL => {
                 cold_path();
                 Ok(None)
@@ -192,6 +199,12 @@ impl CommHandle {
             MPI_COMM_SELF => SELF.get(),
             _ => None,
         })
+    }
+
+    /// The same as [`get`](Self::get), if that needs no search.
+    #[inline(always)]
+    pub fn shortcut(self) -> Option<&'static Communicator> {
+        SHORTCUTS.get(self)
     }
 
     /// The communicator, between `MPI_Init` and `MPI_Finalize`.

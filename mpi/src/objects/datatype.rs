@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tagrail::datatype::{Datatype, Element, Source, Target};
+use tagrail::memory::Region;
 
 use super::attributes::Attributes;
 use super::lock;
@@ -170,6 +171,13 @@ impl DatatypeHandle {
             return (count == 0).then_some(0);
         }
         Some(count as usize * usize::from(entry.dense_size))
+    }
+
+    /// The same items as memory that is on loan until the operation ends.
+    #[inline(always)]
+    pub fn plain(self, buffer: Buffer, count: i64) -> Option<Region> {
+        // SAFETY: MPI lends the buffer until then.
+        self.plain_bytes(buffer, count).map(|bytes| unsafe { Region::new(buffer.0, bytes) })
     }
 
     #[inline(always)]

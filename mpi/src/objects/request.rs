@@ -68,19 +68,27 @@ unsafe impl MaybeZeroable for Note {
     }
 }
 
+/// Requests are numbered from 0, and the first ones' notes are quicker to reach.
+static FIRST_NOTES: [Note; 4096] = [const { Note(AtomicU64::new(0)) }; _];
 static NOTES: Buckets<Note, { buckets_for_index_bits(PAYLOAD_BITS + 1) }> = Buckets::new();
 
 #[inline]
 fn note_of(bits: u32) -> (CommHandle, c_int) {
-    let note = NOTES.get(Index::new_saturating(bits as usize)).map_or(0, |note| note.0.load(Relaxed));
+    let note = FIRST_NOTES.get(bits as usize).or_else(|| NOTES.get(Index::new_saturating(bits as usize)));
+    let note = note.map_or(0, |note| note.0.load(Relaxed));
     (Handle::new((note >> 32) as u32), note as c_int)
+}
+
+#[inline(never)]
+fn later_note(bits: u32) -> &'static Note {
+    NOTES.get_or_alloc(Index::new_saturating(bits as usize))
 }
 
 /// The handle for an operation in flight on `comm`. Its status will name `source`; for `MPI_ANY_SOURCE`,
 /// the sender's rank in the job.
 #[inline]
 pub fn direct(request: Request, comm: CommHandle, source: c_int) -> RequestHandle {
-    let note = NOTES.get_or_alloc(Index::new_saturating(request.to_bits() as usize));
+    let note = FIRST_NOTES.get(request.to_bits() as usize).unwrap_or_else(|| later_note(request.to_bits()));
     note.0.store(u64::from(comm.bits()) << 32 | u64::from(source.cast_unsigned()), Relaxed);
     DirectHandle::with_payload(request.to_bits()).cast()
 }
@@ -125,6 +133,19 @@ pub enum State {
     Inactive,
     Pending,
     Complete(Result),
+}
+
+/// Ends a plain request that has ended well and whose status nobody reads, and says whether it did.
+#[inline(always)]
+pub fn end_quietly(engine: &Engine, handle: &Cell<RequestHandle>) -> bool {
+    let is_ended = match direct_bits(handle.get()) {
+        Some(bits) => engine.discard_directly(Request::from_bits(bits)),
+        None => receipt(handle.get()).is_some(),
+    };
+    if is_ended {
+        handle.set(MPI_REQUEST_NULL);
+    }
+    is_ended
 }
 
 /// Fills `status` unless the request is pending. An error means that the handle is not valid.

@@ -3,7 +3,7 @@
 //! A neighbour that keeps using the queue is lent a free ring. When none is free, rings that are far
 //! quieter than the queue's users are recalled; the borrower stops and says so through the queue.
 
-use super::{RINGS, Shm};
+use super::{LEND, RECALL, RETURN, RINGS, Shm};
 use crate::base::{Peer, Result};
 use crate::link::{Head, garbled};
 
@@ -12,17 +12,10 @@ const FRAMES_FOR_A_RING: u64 = 8;
 /// Frames through the queue that make a period. A prime, so that no cycle of senders hides one of them.
 const PERIOD_FRAMES: u64 = 509;
 
-/// Marks the labels of the link's own frames.
-pub(super) const OWN: u32 = 1 << 31;
-const LEND: u32 = OWN;
-const RECALL: u32 = OWN + 1;
-const RETURN: u32 = OWN + 2;
-
 #[derive(Clone, Copy)]
 pub(super) struct Loan {
     pub peer: Peer,
     ring: usize,
-    is_recalled: bool,
 }
 
 #[derive(Default)]
@@ -50,7 +43,7 @@ impl Shm {
         }
         if let Some(ring) = (0..RINGS).find(|&ring| self.lender.loans.iter().all(|loan| loan.ring != ring)) {
             pair.lend(Some(self.door.segment.ring(self.lane, ring)));
-            self.lender.loans.push(Loan { peer, ring, is_recalled: false });
+            self.lender.loans.push(Loan { peer, ring });
             self.lender.notices.push((peer, Head { label: LEND, tag: ring as u64 }));
         } else if starts_period && self.lender.notices.is_empty() {
             self.recall_quieter_than(frames / 4, period);
@@ -58,12 +51,12 @@ impl Shm {
     }
 
     fn recall_quieter_than(&mut self, frames: u64, period: u64) {
-        for loan in &mut self.lender.loans {
+        for loan in &self.lender.loans {
             let pair = self.pairs.get_mut(loan.peer).expect("a loan ends with its pair");
             let (since, before) = pair.heard;
             pair.heard = (period, pair.received());
             let per_period = (pair.received() - before) / (period - since).max(1);
-            if per_period < frames && !std::mem::replace(&mut loan.is_recalled, true) {
+            if per_period < frames && pair.recall() {
                 self.lender.notices.push((loan.peer, Head { label: RECALL, tag: 0 }));
             }
         }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod bell;
+mod blocks;
 mod cell;
 mod contact;
 mod door;
@@ -39,6 +40,14 @@ pub const CHUNK_BYTES: usize = 32 << 10;
 /// The most frames that one poll takes from one ring or queue.
 const BURST: usize = 64;
 
+/// Marks the labels of the link's own frames.
+const OWN: u32 = 1 << 31;
+const LEND: u32 = OWN;
+const RECALL: u32 = OWN + 1;
+const RETURN: u32 = OWN + 2;
+/// A [`blocks::Ticket`] for the real frame.
+const IN_BLOCK: u32 = OWN + 3;
+
 /// One lane's end of the link.
 pub struct Shm {
     door: Arc<Door>,
@@ -62,13 +71,29 @@ enum Next {
 
 #[inline(always)]
 fn deliver(peer: Peer, frame: Frame<'_>, sink: &mut impl Sink) -> Next {
-    if frame.head.label & lending::OWN != 0 {
+    if frame.head.label & OWN != 0 {
         Next::Heed(frame.head)
     } else if sink.frame(peer, frame.head, frame.payload) {
         Next::Continue
     } else {
         Next::Stop
     }
+}
+
+/// Delivers a burst of the frames in a neighbour's ring.
+#[inline(never)]
+fn drain(peer: Peer, pair: &mut Pair, sink: &mut impl Sink) -> Next {
+    for _ in 0..BURST {
+        match pair.receive(
+            #[inline(always)]
+            |frame| Some(deliver(peer, frame, sink)),
+        ) {
+            Some(Next::Continue) => {}
+            Some(next) => return next,
+            None => break,
+        }
+    }
+    Next::Continue
 }
 
 impl Shm {
@@ -90,6 +115,22 @@ impl Shm {
     #[inline(always)]
     pub fn pair(&mut self, peer: Peer) -> Option<&mut Pair> {
         self.pairs.get_mut(peer)
+    }
+
+    /// Spins for at most `polls` until `peer` has a frame in its ring, while the queue needs no poll.
+    #[inline(always)]
+    pub fn await_frame(&mut self, peer: Peer, polls: u32) -> Option<&mut Pair> {
+        let pair =
+            self.pairs.get_mut(peer).filter(|pair| pair.has_loan() && self.lender.notices.is_empty())?;
+        for _ in 0..polls {
+            if self.queue.first_sender(&self.cursor).is_some() {
+                break;
+            } else if pair.has_frame() {
+                return Some(pair);
+            }
+            std::hint::spin_loop();
+        }
+        None
     }
 
     /// Whether `peer` is a neighbour that is ready.
@@ -133,24 +174,18 @@ impl Shm {
         }
         let loans = self.lender.loans.len();
         let mut place = self.first_loan;
-        'loans: for _ in 0..loans {
+        for _ in 0..loans {
             place = if place + 1 < loans { place + 1 } else { 0 };
             let peer = self.lender.loans[place].peer;
             let pair = self.pairs.get_mut(peer).expect("a loan ends with its pair");
-            for _ in 0..BURST {
-                let Some(next) = pair.receive(
-                    #[inline(always)]
-                    |frame| deliver(peer, frame, sink),
-                ) else {
-                    break;
-                };
+            if pair.has_frame() {
                 is_busy = true;
-                match next {
+                match drain(peer, pair, sink) {
                     Next::Continue => continue,
                     Next::Stop => self.first_loan = place,
                     Next::Heed(head) => self.heed(peer, head)?,
                 }
-                break 'loans;
+                break;
             }
         }
         if !self.lender.notices.is_empty() {

@@ -10,12 +10,13 @@
 //! bit flips with each use of the slot, and its sequence number says which way has the next frame.
 //! All of these start as zeros.
 
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::cell::{AtomicU64, Bytes};
 use super::{AREA_BYTES, CHUNK_BYTES, Head, Payload, QUEUE_SLOTS, RING_SLOTS};
 
-const INLINE_BYTES: usize = 16;
+pub const INLINE_BYTES: usize = 16;
 const LINE_BYTES: usize = 64;
 /// How far ahead of a stream its sender takes the slots' lines from the receiver's cache.
 const SLOTS_AHEAD: usize = 16;
@@ -131,6 +132,11 @@ impl Position {
     }
 }
 
+#[inline(always)]
+fn length(word: u64) -> usize {
+    usize::from((word >> LENGTH_SHIFT) as u16)
+}
+
 impl Slot {
     /// # Safety
     /// The caller has the use of the slot, and of the payload's room in `area` from `at`.
@@ -156,7 +162,7 @@ impl Slot {
     /// `word` was acquired from this slot, and the frame's room is not freed while the result lives.
     #[inline(always)]
     unsafe fn open<'a>(&'a self, word: u64, area: &'a Area, at: Position) -> Frame<'a> {
-        let bytes = usize::from((word >> LENGTH_SHIFT) as u16);
+        let bytes = length(word);
         // SAFETY: the caller's promise, and the length is cut to what each part has room for.
         unsafe {
             let tag = u64::from_ne_bytes(self.body.read(0, 8).try_into().expect("8 bytes"));
@@ -194,19 +200,14 @@ impl Cursor {
 
     /// Frees room in batches, so that the line seldom moves. Says whether it did.
     #[inline(always)]
-    fn free_in_batches(&mut self, freed: &Apart<AtomicU64>, slots: usize) -> bool {
+    pub fn free_in_batches(&mut self, freed: &Apart<AtomicU64>, slots: usize) -> bool {
         let is_due = !self.next.is_within(slots / 4, AREA_BYTES / 8, self.freed);
         if is_due {
+            cold_path();
             self.free(freed);
         }
         is_due
     }
-}
-
-/// What handling a frame gave, and whether senders have more room now.
-pub struct Taken<T> {
-    pub outcome: T,
-    pub made_room: bool,
 }
 
 /// One rank's count of the frames to and from one peer.
@@ -262,6 +263,7 @@ impl Order {
         let (at, by_mail) = (cursor.next, self.mail_acknowledged == self.mail_sent);
         let next = at.after(u32::from(!by_mail), payload.bytes());
         if !next.is_within(RING_SLOTS, AREA_BYTES, cursor.freed) {
+            cold_path();
             cursor.freed = Position::from_bits(ring.freed.0.load(Acquire));
             if !next.is_within(RING_SLOTS, AREA_BYTES, cursor.freed) {
                 return false;
@@ -280,7 +282,20 @@ impl Order {
         true
     }
 
-    /// Handles the peer's next frame, if it is in its slot of the mailbox or in the ring.
+    /// The slot with the peer's next frame, its word, and whether it is the ring's rather than the mailbox's.
+    #[inline(always)]
+    pub fn find<'a>(&self, ring: &'a Ring, cursor: &Cursor, mail: &'a Slot) -> Option<(&'a Slot, u64, bool)> {
+        let word = mail.word.load(Acquire);
+        if self.is_next(word, self.mail_taken ^ TURN) {
+            return Some((mail, word, false));
+        }
+        let slot = &ring.slots[cursor.next.slots as usize % RING_SLOTS];
+        let word = slot.word.load(Acquire);
+        self.is_next(word, cursor.next.turn(RING_SLOTS)).then_some((slot, word, true))
+    }
+
+    /// Handles the peer's next frame, if it is in its slot of the mailbox or in the ring. It stays there if
+    /// `handle` gives `None`. The caller frees the room.
     ///
     /// # Safety
     /// Nobody else receives from `ring` or `mail`, and `cursor` is the receiver's place in this ring.
@@ -290,26 +305,15 @@ impl Order {
         ring: &Ring,
         cursor: &mut Cursor,
         mail: &Slot,
-        handle: impl FnOnce(Frame<'_>) -> T,
-    ) -> Option<Taken<T>> {
-        let at = cursor.next;
-        let (mut slot, mut slots) = (mail, 0);
-        let mut word = slot.word.load(Acquire);
-        if self.is_next(word, self.mail_taken ^ TURN) {
-            self.mail_taken ^= TURN;
-        } else {
-            (slot, slots) = (&ring.slots[at.slots as usize % RING_SLOTS], 1);
-            word = slot.word.load(Acquire);
-            if !self.is_next(word, at.turn(RING_SLOTS)) {
-                return None;
-            }
-        }
+        handle: impl FnOnce(Frame<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let (slot, word, is_in_ring) = self.find(ring, cursor, mail)?;
         // SAFETY: the word is this slot's, and the room is freed only after `handle`.
-        let frame = unsafe { slot.open(word, &ring.area, at) };
-        cursor.next = at.after(slots, frame.payload.len());
+        let outcome = handle(unsafe { slot.open(word, &ring.area, cursor.next) })?;
+        cursor.next = cursor.next.after(is_in_ring.into(), length(word));
+        self.mail_taken ^= u64::from(!is_in_ring);
         self.count(word);
-        let outcome = handle(frame);
-        Some(Taken { outcome, made_room: cursor.free_in_batches(&ring.freed, RING_SLOTS) })
+        Some(outcome)
     }
 
     /// Sends through the peer's queue, signed as `me`. `false`: no room.

@@ -10,6 +10,7 @@ use tagrail_sys::mapping::{Mapping, memory_file};
 
 use super::RINGS;
 use super::bell::Bell;
+use super::blocks::Shelf;
 use super::ring::{Apart, Mailbox, Queue, Ring, Slot};
 use crate::base::{LANES, LaneId, Peer};
 
@@ -32,7 +33,14 @@ struct Layout {
 #[repr(C)]
 struct Inbox {
     queue: Queue,
-    rings: [Ring; RINGS],
+    rings: [Lendable; RINGS],
+}
+
+/// What a loan is of.
+#[repr(C)]
+pub struct Lendable {
+    pub ring: Ring,
+    pub shelf: Shelf,
 }
 
 /// After the [`Layout`], one of these for each rank of the job. A pair uses the lower rank's.
@@ -111,7 +119,7 @@ impl Segment {
         self.share(|segment| &segment.layout().inboxes[lane.index()].queue)
     }
 
-    pub fn ring(self: &Arc<Self>, lane: LaneId, number: usize) -> Shared<Ring> {
+    pub fn ring(self: &Arc<Self>, lane: LaneId, number: usize) -> Shared<Lendable> {
         self.share(|segment| &segment.layout().inboxes[lane.index()].rings[number])
     }
 

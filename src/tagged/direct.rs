@@ -1,0 +1,70 @@
+//! The common cases of a send and a receive, in few instructions. Each gives `None`, and changes nothing, where
+//! the general way is needed.
+
+use super::budget::cost;
+use super::requests::{RequestId, Stage, Status};
+use super::wire::Kind;
+use super::{Envelope, Pattern, Receipt, State, Tagged};
+use crate::link::Link;
+use crate::memory::Region;
+
+impl<L: Link> Tagged<L> {
+    /// Sends a short message to a neighbour in standard mode, and gives its serial number.
+    #[inline(always)]
+    pub fn send_directly(&mut self, to: Envelope, data: Region) -> Option<u64> {
+        let state =
+            self.state.peers.states.get_mut(to.peer).filter(|state| state.may_send(to, data.bytes()))?;
+        let pair = self.rails.shm()?.pair(to.peer)?;
+        pair.send(Kind::Whole.head_in(to.context, to.tag), data).then(|| state.spend(data.bytes()))
+    }
+
+    /// The same, for a send that may be [recalled](Self::recall).
+    #[inline(always)]
+    pub fn start_directly(&mut self, to: Envelope, data: Region) -> Option<Receipt> {
+        self.send_directly(to, data).map(|serial| self.state.receipts.issue(to.peer, serial as u32))
+    }
+
+    /// Starts a receive while no message is waiting.
+    #[inline(always)]
+    pub fn post_directly(&mut self, pattern: Pattern, into: Region) -> Option<RequestId> {
+        let State { matcher, requests, .. } = &mut self.state;
+        (matcher.depths().1 == 0 && matcher.has_room() && self.rails.failure().is_none()).then_some(())?;
+        requests.reuse(
+            into.into(),
+            #[inline(always)]
+            |id| Stage::Posted(matcher.post(pattern, id)),
+        )
+    }
+
+    /// Takes a neighbour's next message with no request, if it comes whole within `polls` and fits. Only a lane
+    /// with nothing else to do waits so.
+    #[inline(always)]
+    pub fn receive_directly(&mut self, pattern: Pattern, into: Region, polls: u32) -> Option<Status> {
+        let State { matcher, requests, transfers, .. } = &self.state;
+        let is_idle = matcher.depths() == (0, 0) && requests.sending == 0 && transfers.is_empty();
+        let peer = pattern.source.filter(|_| is_idle && !self.has_output())?;
+        let state = self.state.peers.states.get_mut(peer).filter(|state| state.confirm.is_none())?;
+        let status = self.rails.shm()?.await_frame(peer, polls)?.receive_if(
+            #[inline(always)]
+            |head, payload| {
+                let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
+                (Kind::Whole.is(head) && pattern.fits(&from) && payload.len() <= into.bytes())
+                    .then_some(())?;
+                into.write(0, payload);
+                Some(Status::of(from, payload.len(), payload.len()))
+            },
+        )?;
+        state.received.count(status.length);
+        if state.owe(cost(status.length)) {
+            self.state.peers.pay(peer);
+            self.resume();
+        }
+        Some(status)
+    }
+
+    /// Frees a request that has ended well, if its status passes `test`.
+    #[inline(always)]
+    pub fn take_directly(&mut self, id: RequestId, test: impl FnOnce(&Status) -> bool) -> Option<Status> {
+        self.state.requests.take_done(id, test)
+    }
+}
