@@ -68,7 +68,7 @@ impl Communicator<'_> {
     /// Waits until all ranks have called it.
     #[doc(alias = "MPI_Barrier")]
     pub fn barrier(&self) -> Result<()> {
-        self.engine.wait(self.engine.barrier(&self.comm)?).map(drop)
+        self.engine.collect(&self.comm, crate::collective::Collective::Barrier)
     }
 
     /// Replaces every rank's `data` with that of `root`.

@@ -78,14 +78,15 @@ impl Collective {
     pub fn run<T: Pod>(self, engine: &Engine, comm: &Comm, data: Option<&[T]>, into: &mut [T]) -> Result<()> {
         // SAFETY: the collective ends in this call.
         let (data, into) = unsafe { (data.map(|data| source(data)), target(into)) };
-        let request = match self {
-            Self::Broadcast(root) => engine.broadcast(comm, root, into),
-            Self::Reduce(root, reduction) => engine.reduce(comm, root, data, into, reduction),
-            Self::Allreduce(reduction) => engine.allreduce(comm, data, into, reduction),
-            Self::Gather(root) => engine.gather(comm, root, data, into),
-            Self::Allgather => engine.allgather(comm, data, into),
+        use crate::collective::{Blocks, Collective as Call};
+        let call = match self {
+            Self::Broadcast(root) => Call::Broadcast { root, data: into },
+            Self::Reduce(root, reduction) => Call::Reduce { root, data, into, reduction },
+            Self::Allreduce(reduction) => Call::Allreduce { data, into, reduction },
+            Self::Gather(root) => Call::Gather { root, data, into: Blocks::even(into, comm.size()) },
+            Self::Allgather => Call::Allgather { data, into: Blocks::even(into, comm.size()) },
         };
-        engine.wait(request?).map(drop)
+        engine.collect(comm, call)
     }
 }
 

@@ -4,12 +4,21 @@
 //! blocking call starts a schedule and waits; a persistent one keeps it and starts a clone each time.
 #![forbid(unsafe_code)]
 
-mod direct;
+mod call;
+mod cost;
+mod fold;
+mod inter;
+mod label;
+mod port;
 mod reduce;
+mod relay;
 mod runner;
 mod schedule;
 mod spread;
+mod transpose;
 mod tree;
 
-pub use runner::{Call, Runner};
+pub use call::{Blocks, Collective, Cuts, ROOT_BESIDE, ROOT_HERE};
+pub use fold::Call;
+pub use runner::Runner;
 pub use schedule::{Schedule, Team};

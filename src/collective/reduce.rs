@@ -1,15 +1,14 @@
-//! Reductions. Every element is combined along the same tree, with the lower ranks' value on the left, so
+//! Reductions over messages. Every element is combined along the same tree, with the lower ranks' value on the left, so
 //! the result has the same bits whatever the algorithm, the root and the count.
 
 use smallvec::SmallVec;
 
-use super::schedule::{Label, Operands, Schedule, Step, Team, Writer};
+use super::cost;
+use super::label::{Label, Stamp};
+use super::schedule::{Schedule, Team, Writer};
 use super::tree::{Branch, Fork};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::Result;
 use crate::datatype::{Reduction, Source, Target};
-
-/// From this size, sharing out the arithmetic saves more than twice the rounds cost.
-const HALVING_BYTES: usize = 32 << 10;
 
 /// What a rank has reduced so far.
 struct Partial {
@@ -23,10 +22,6 @@ struct Partial {
 impl Partial {
     /// One that will absorb a value of each of these `lengths`.
     fn new(own: Option<Source>, out: Target, lengths: impl Iterator<Item = usize>) -> Result<Self> {
-        if let Some(own) = own.as_ref().filter(|own| own.bytes() != out.bytes()) {
-            let message = format!("cannot reduce {} bytes into {}", own.bytes(), out.bytes());
-            return Err(Error::new(ErrorKind::Count, message));
-        }
         let longest = lengths.skip(own.is_some().into()).max();
         Ok(Self { own, out, spare: longest.map_or(Ok(Target::EMPTY), Target::scratch)? })
     }
@@ -43,15 +38,16 @@ impl Partial {
         let (ours, out) = (self.value(slice), slice.of(&self.out));
         let theirs = if self.own.take().is_some() { out.clone() } else { self.spare.part(0, slice.bytes) };
         writer.receive(from, theirs.clone());
-        let (left, right) =
-            if fork.is_left() { (ours, theirs.to_source()) } else { (theirs.to_source(), ours) };
-        writer.push(Step::Combine(Operands { left, right, out }));
+        writer.combine(
+            if fork.is_left() { [ours, theirs.to_source()] } else { [theirs.to_source(), ours] },
+            out,
+        );
     }
 
     /// Makes sure that `out` holds it, which takes a copy for a rank that is alone.
     fn settle(self, writer: &mut Writer) {
         if let Some(own) = self.own {
-            writer.push(Step::Copy(own, self.out));
+            writer.copy(own, self.out);
         }
     }
 }
@@ -76,29 +72,19 @@ impl Slice {
 }
 
 impl<'a> Team<'a> {
-    /// Reduces every rank's `data` into the root's `into`. Without `data`, the root's is in `into`.
-    pub fn reduce(
+    pub(super) fn reduce(
         self,
         root: u32,
         data: Option<Source>,
         into: Target,
         reduction: Reduction,
     ) -> Result<Schedule> {
-        self.check_root(root)?;
         let Branch { parent, ranks, children } = self.tree().branch(root);
-        let out = match (parent, &data) {
-            (None, _) => into,
-            (Some(_), None) => return Err(self.not_in_place(root)),
-            (Some(parent), Some(data)) if ranks.end - ranks.start == 1 => {
-                let mut writer = self.begin(Label::Reduce);
-                writer.send(parent, data.clone());
-                return Ok(writer.schedule);
-            }
-            (Some(_), Some(data)) => Target::scratch(data.bytes())?,
-        };
-        let all = Slice { offset: 0, bytes: out.bytes() };
+        let all = Slice { offset: 0, bytes: data.as_ref().map_or(into.bytes(), Source::bytes) };
+        let out =
+            if parent.is_some() && ranks.end - ranks.start > 1 { Target::scratch(all.bytes)? } else { into };
         let mut partial = Partial::new(data, out, children.clone().map(|_| all.bytes))?;
-        let mut writer = self.begin_reduction(Label::Reduce, reduction);
+        let mut writer = self.begin_reduction(Label::Reduce.at(root), reduction);
         for fork in children {
             partial.absorb(&mut writer, fork, fork.their_head(root), all);
         }
@@ -109,58 +95,97 @@ impl<'a> Team<'a> {
         Ok(writer.schedule)
     }
 
-    /// Reduces every rank's `data` into every rank's `into`. Without `data`, a rank's is in `into`.
-    ///
-    /// At each fork, opposite ranks swap little data whole. Much data they halve on the way up, each
-    /// reducing its part, and put together again on the way down.
+    /// See [`Collective::Allreduce`](super::Collective::Allreduce).
     pub fn allreduce(self, data: Option<Source>, into: Target, reduction: Reduction) -> Result<Schedule> {
-        let (tree, unit, all) = (self.tree(), reduction.unit(), Slice { offset: 0, bytes: into.bytes() });
-        let is_large = all.bytes >= HALVING_BYTES.max(tree.seats().saturating_mul(unit));
-        let label = if is_large { Label::LargeAllreduce } else { Label::SmallAllreduce };
+        let (unit, bytes) = (reduction.unit(), into.bytes());
+        let is_large = cost::prefers_halving(self.size(), bytes) && bytes / unit >= self.tree().seats();
+        let mut writer =
+            self.begin_reduction(if is_large { Label::Allreduce } else { Label::SmallAllreduce }, reduction);
+        writer.allreduce(data, into, is_large.then_some(unit))?;
+        Ok(writer.schedule)
+    }
+
+    /// In each round a rank doubles the stretch of ranks up to itself that it has combined.
+    pub(super) fn scan(
+        self,
+        is_inclusive: bool,
+        data: Option<Source>,
+        into: Target,
+        reduction: Reduction,
+    ) -> Result<Schedule> {
+        let mut value = data.unwrap_or_else(|| into.to_source());
+        let room =
+            |is_needed: bool| if is_needed { Target::scratch(value.bytes()) } else { Ok(Target::EMPTY) };
+        let below = room(self.rank > 0)?;
+        let stretch = if is_inclusive { into.clone() } else { room(self.rank > 0)? };
+        let mut writer =
+            self.begin_reduction(if is_inclusive { Label::Scan } else { Label::Exscan }, reduction);
+        if is_inclusive && self.rank == 0 {
+            writer.copy(value.clone(), into.clone());
+        }
+        for distance in (0..self.size().next_power_of_two().ilog2()).map(|round| 1 << round) {
+            if self.rank + distance < self.size() {
+                writer.send(self.rank + distance, value.clone());
+            }
+            let Some(from) = self.rank.checked_sub(distance) else { continue };
+            writer.receive(from, below.clone());
+            writer.combine([below.to_source(), value], stretch.clone());
+            value = stretch.to_source();
+            match (is_inclusive, distance) {
+                (true, _) => {}
+                (false, 1) => writer.copy(below.to_source(), into.clone()),
+                (false, _) => writer.combine([below.to_source(), into.to_source()], into.clone()),
+            }
+        }
+        Ok(writer.schedule)
+    }
+
+    pub(super) fn begin_reduction(self, stamp: impl Into<Stamp>, reduction: Reduction) -> Writer<'a> {
+        let mut writer = self.begin(stamp);
+        writer.schedule.reduction = Some(reduction);
+        writer
+    }
+}
+
+impl Writer<'_> {
+    /// At each fork, opposite ranks swap their data whole. Given a `unit` to cut it by, they halve it on the way
+    /// up instead, each reducing its part, and put it together again on the way down.
+    pub fn allreduce(&mut self, data: Option<Source>, into: Target, unit: Option<usize>) -> Result<()> {
+        let (tree, all) = (self.team.tree(), Slice { offset: 0, bytes: into.bytes() });
         if let Some(pair) = tree.pair().filter(|pair| !pair.is_left()) {
-            let partial = Partial::new(data, into.clone(), [].into_iter())?;
-            let mut writer = self.begin(label);
-            writer.send(pair.opposite, partial.value(all));
-            writer.wait();
-            writer.receive(pair.opposite, into);
-            return Ok(writer.schedule);
+            self.send(pair.opposite, data.unwrap_or_else(|| into.to_source()));
+            self.wait();
+            self.receive(pair.opposite, into);
+            return Ok(());
         }
         let rounds = tree.forks().scan(all, |slice, fork| {
-            let (kept, given) = if is_large { slice.halve(fork, unit) } else { (all, all) };
+            let (kept, given) = unit.map_or((all, all), |unit| slice.halve(fork, unit));
             *slice = kept;
             Some((fork, kept, given))
         });
         let rounds: SmallVec<_, 4> = rounds.collect();
         let lengths = tree.pair().map(|_| all).into_iter().chain(rounds.iter().map(|&(_, kept, _)| kept));
         let mut partial = Partial::new(data, into, lengths.map(|slice| slice.bytes))?;
-
-        let mut writer = self.begin_reduction(label, reduction);
         if let Some(pair) = tree.pair() {
-            partial.absorb(&mut writer, pair, pair.opposite, all);
+            partial.absorb(self, pair, pair.opposite, all);
         }
         for &(fork, kept, given) in &rounds {
-            writer.send(fork.opposite, partial.value(given));
-            partial.absorb(&mut writer, fork, fork.opposite, kept);
+            self.send(fork.opposite, partial.value(given));
+            partial.absorb(self, fork, fork.opposite, kept);
         }
-        if is_large {
-            // Every rank has now heard from all others, so all know if some took their data for little.
-            writer.push(Step::SkipIfDiverged(3 * rounds.len()));
-            for &(fork, kept, given) in rounds.iter().rev() {
-                writer.send(fork.opposite, partial.value(kept));
-                writer.receive(fork.opposite, given.of(&partial.out));
-                writer.push(Step::Wait);
-            }
+        if unit.is_some() {
+            self.unless_diverged(|writer| {
+                for &(fork, kept, given) in rounds.iter().rev() {
+                    writer.send(fork.opposite, partial.value(kept));
+                    writer.receive(fork.opposite, given.of(&partial.out));
+                    writer.wait();
+                }
+            });
         }
         if let Some(pair) = tree.pair() {
-            writer.send(pair.opposite, partial.value(all));
+            self.send(pair.opposite, partial.value(all));
         }
-        partial.settle(&mut writer);
-        Ok(writer.schedule)
-    }
-
-    fn begin_reduction(self, label: Label, reduction: Reduction) -> Writer<'a> {
-        let mut writer = self.begin(label);
-        writer.schedule.reduction = Some(reduction);
-        writer
+        partial.settle(self);
+        Ok(())
     }
 }

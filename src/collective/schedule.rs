@@ -1,10 +1,14 @@
 //! What one rank does in one collective, and the means by which an algorithm writes that down.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use crate::base::{ContextId, Error, ErrorKind, Peer, Result};
+use super::call::{Blocks, Collective};
+use super::label::Stamp;
+use super::relay::Relay;
+use crate::base::{ContextId, Peer, Result};
 use crate::datatype::{Reduction, Source, Target};
 use crate::group::Group;
 
@@ -23,50 +27,10 @@ pub struct Team<'a> {
     pub sequence: &'a AtomicU64,
 }
 
-/// What a message's sender is doing. It travels in the tag, so that ranks notice when they disagree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Label {
-    Barrier,
-    Broadcast,
-    Gather,
-    Scatter,
-    Allgather,
-    Alltoall,
-    Reduce,
-    SmallAllreduce,
-    LargeAllreduce,
-    /// It has no data to give, and only sends so that nobody waits for ever.
-    Failed,
-    /// It has also learned that some rank runs another algorithm.
-    Diverged,
-}
-
-impl Label {
-    /// The part of a tag that holds the label. The rest numbers the collective.
-    pub const BITS: u32 = 4;
-
-    /// Completes "rank 3 ...", for the label with this number.
-    pub fn describe(number: u64) -> &'static str {
-        const TEXTS: [&str; Label::Failed as usize] = [
-            "is in a barrier",
-            "is in a broadcast",
-            "is in a gather",
-            "is in a scatter",
-            "is in an allgather",
-            "is in an alltoall",
-            "is in a reduce",
-            "is in an allreduce of little data",
-            "is in an allreduce of much data",
-        ];
-        TEXTS.get(number as usize).unwrap_or(&"has met an error")
-    }
-}
-
-/// `out = left op right`
+/// The combination of `values`, in their order, goes to `out`.
 #[derive(Clone, Debug)]
 pub(super) struct Operands {
-    pub left: Source,
-    pub right: Source,
+    pub values: SmallVec<Source, 2>,
     pub out: Target,
 }
 
@@ -74,13 +38,15 @@ pub(super) struct Operands {
 pub(super) enum Step {
     Send(Peer, Source),
     Receive(Peer, Target),
-    /// Until every transfer so far has ended.
-    Wait,
     Copy(Source, Target),
-    /// Waits first, for its operands.
+    Relay(Relay),
+    /// Until every transfer so far has ended. So does each of the steps below, first.
+    Wait,
     Combine(Operands),
-    /// Waits, and passes over this many steps if the ranks have turned out to run different algorithms.
+    /// Passes over this many steps if the ranks have turned out to run different algorithms.
     SkipIfDiverged(usize),
+    /// Begins another algorithm.
+    Phase(Stamp),
 }
 
 /// One rank's part in one collective. It ends when its last transfer has.
@@ -90,8 +56,8 @@ pub(super) enum Step {
 pub struct Schedule {
     pub(super) context: ContextId,
     pub(super) number: u64,
-    pub(super) label: Label,
-    pub(super) steps: SmallVec<Step, 4>,
+    pub(super) stamp: Stamp,
+    pub(super) steps: SmallVec<Step, 2>,
     pub(super) reduction: Option<Reduction>,
 }
 
@@ -110,7 +76,7 @@ impl Schedule {
 
 /// A schedule that is being written, in terms of the team's ranks.
 pub(super) struct Writer<'a> {
-    group: &'a Group,
+    pub team: Team<'a>,
     pub schedule: Schedule,
 }
 
@@ -120,38 +86,49 @@ impl<'a> Team<'a> {
         self.group.size()
     }
 
-    /// Begins the next schedule. Check arguments first, so that a refused call keeps the ranks in step.
-    #[inline]
-    pub(super) fn begin(self, label: Label) -> Writer<'a> {
-        let (context, number) = (self.context.collective(), self.sequence.fetch_add(1, Ordering::Relaxed));
-        let schedule = Schedule { context, number, label, steps: SmallVec::new(), reduction: None };
-        Writer { group: self.group, schedule }
+    /// Numbers the next collective. Check arguments first, so that a refused call keeps the ranks in step.
+    #[inline(always)]
+    pub(super) fn count(self) -> u64 {
+        // A program makes the collectives of a communicator one at a time.
+        let number = self.sequence.load(Relaxed);
+        self.sequence.store(number + 1, Relaxed);
+        number
     }
 
+    /// Begins the next schedule.
     #[inline]
-    pub(super) fn check_root(self, root: u32) -> Result<()> {
-        if root < self.size() {
-            return Ok(());
+    pub(super) fn begin(self, stamp: impl Into<Stamp>) -> Writer<'a> {
+        let (context, number, stamp) = (self.context.collective(), self.count(), stamp.into());
+        Writer {
+            team: self,
+            schedule: Schedule { context, number, stamp, steps: SmallVec::new(), reduction: None },
         }
-        let message =
-            format!("the root is {}, but ranks run from 0 to {}", root.cast_signed(), self.size() - 1);
-        Err(Error::new(ErrorKind::Root, message))
     }
 
-    /// The refusal of a rank other than the root that asks to work in place.
-    pub(super) fn not_in_place(self, root: u32) -> Error {
-        Error::new(
-            ErrorKind::Buffer,
-            format!("only the root, rank {root}, may work in place, not rank {}", self.rank),
-        )
+    /// The schedule of messages that treats all ranks alike, wherever they are.
+    pub fn schedule(self, collective: Collective) -> Result<Schedule> {
+        collective.check(self.rank, self.size(), None)?;
+        match collective {
+            Collective::Barrier => Ok(self.barrier()),
+            Collective::Broadcast { root, data } => self.broadcast(root, data),
+            Collective::Gather { root, data, into } => self.gather(root, data, into),
+            Collective::Scatter { root, data, into } => self.scatter(root, data, into),
+            Collective::Allgather { data, into } => self.allgather_blocks(data, into),
+            Collective::Alltoall { data, into } => self.alltoall(data, into),
+            Collective::Reduce { root, data, into, reduction } => self.reduce(root, data, into, reduction),
+            Collective::Allreduce { data, into, reduction } => self.allreduce(data, into, reduction),
+            Collective::ReduceScatter { data, cuts, into, reduction } => {
+                self.reduce_scatter(data, cuts, into, reduction)
+            }
+            Collective::Scan { is_inclusive, data, into, reduction } => {
+                self.scan(is_inclusive, data, into, reduction)
+            }
+        }
     }
 
-    /// Each rank's share of `bytes`.
-    pub(super) fn share(self, bytes: usize) -> Result<usize> {
-        let size = self.size() as usize;
-        let uneven =
-            || Error::new(ErrorKind::Count, format!("{size} ranks cannot share {bytes} bytes evenly"));
-        bytes.is_multiple_of(size).then_some(bytes / size).ok_or_else(uneven)
+    /// Lines up every rank's `data` in every rank's `into`. Without `data`, a rank's is there already.
+    pub fn allgather(self, data: Option<Source>, into: Target) -> Result<Schedule> {
+        self.schedule(Collective::Allgather { data, into: Blocks::even(into, self.size()) })
     }
 }
 
@@ -171,16 +148,48 @@ impl Writer<'_> {
         self.push(Step::Receive(self.peer(rank), into));
     }
 
+    pub fn copy(&mut self, from: Source, to: Target) {
+        self.push(Step::Copy(from, to));
+    }
+
+    pub fn combine(&mut self, values: impl IntoIterator<Item = Source>, out: Target) {
+        self.push(Step::Combine(Operands { values: values.into_iter().collect(), out }));
+    }
+
     /// Begins a new round. At the start of a schedule there is none to wait for.
     #[inline]
     pub fn wait(&mut self) {
-        if !matches!(self.schedule.steps.last(), None | Some(Step::Combine(_) | Step::SkipIfDiverged(_))) {
+        if self.schedule.steps.last().is_some_and(|step| !step.waits()) {
             self.push(Step::Wait);
         }
     }
 
+    /// Goes on with a `part` that another algorithm has written, and then with this one.
+    pub fn nest(&mut self, part: Schedule) {
+        self.push(Step::Phase(part.stamp));
+        self.schedule.steps.extend(part.steps);
+        self.push(Step::Phase(self.schedule.stamp));
+        self.schedule.reduction = self.schedule.reduction.take().or(part.reduction);
+    }
+
+    /// Makes the `rest` depend on no rank having taken its data for little. It must follow rounds in which all
+    /// have heard from all, and which meet those of such a rank.
+    pub fn unless_diverged(&mut self, rest: impl FnOnce(&mut Self)) {
+        let at = self.schedule.steps.len();
+        self.push(Step::Wait);
+        rest(self);
+        self.schedule.steps[at] = Step::SkipIfDiverged(self.schedule.steps.len() - at - 1);
+    }
+
     #[inline]
     fn peer(&self, rank: u32) -> Peer {
-        self.group.get(rank).expect("an algorithm names only the team's ranks")
+        self.team.group.get(rank).expect("an algorithm names only the team's ranks")
+    }
+}
+
+impl Step {
+    #[inline]
+    pub fn waits(&self) -> bool {
+        !matches!(self, Self::Send(..) | Self::Receive(..) | Self::Copy(..) | Self::Relay(_))
     }
 }

@@ -94,7 +94,7 @@ impl Tree {
     }
 
     #[inline]
-    fn first_rank(self, seat: u32) -> u32 {
+    pub fn first_rank(self, seat: u32) -> u32 {
         seat + seat.min(self.pairs)
     }
 }

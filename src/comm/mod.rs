@@ -1,6 +1,7 @@
 //! Communicators: a group, a context of their own, and the translation between their ranks and peers.
 #![forbid(unsafe_code)]
 
+mod collectives;
 mod create;
 mod members;
 mod pairings;

@@ -2,11 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::kernels::{self, Kernel};
 use super::{Datatype, Source, Target};
 use crate::base::{Error, ErrorKind, Result};
+use crate::memory::Region;
 
 /// A predefined operation. Integers wrap, and a NaN loses to any number in `Min` and `Max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,26 +107,44 @@ impl Reduction {
         self.combine(left, &right.to_source(), right)
     }
 
-    /// Sets `out` to `left op right`. All are equally long, and `out` is one of the two or apart from both.
+    /// Sets `out` to `left op right`. All are equally long.
+    #[inline(always)]
     pub(crate) fn combine(&self, left: &Source, right: &Source, out: &Target) -> Result<()> {
         let bytes = out.bytes();
         assert!(left.bytes() == bytes && right.bytes() == bytes);
         match (&self.0, left.region(), right.region(), out.region()) {
-            _ if bytes == 0 => {}
-            // SAFETY: all three are on loan for `bytes`, and a kernel allows `out` to be an operand.
-            (Form::Kernel { kernel, .. }, Some(left), Some(right), Some(out)) => unsafe {
-                kernel(left.start(), right.start(), out.start(), bytes);
-            },
-            (Form::Kernel { .. }, ..) => {
-                let result = Target::scratch(bytes)?;
-                result.copy_from(right);
-                self.combine(&left.try_to_owned_copy()?, &result.to_source(), &result)?;
-                out.copy_from(&result.to_source());
-            }
-            (Form::User { function, datatype }, Some(left), Some(right), Some(out))
-                if datatype.dense_size().is_some() && right.start() == out.start() =>
+            (Form::Kernel { kernel, .. }, Some(left), Some(right), Some(out))
+                if !is_askew(left, out) && !is_askew(right, out) =>
             {
-                function(left.start(), out.start(), bytes / datatype.size());
+                // SAFETY: all three are on loan for `bytes`, and `out` is an operand or apart from it.
+                unsafe { kernel(left.start(), right.start(), out.start(), bytes) };
+                Ok(())
+            }
+            _ => self.combine_elsewhere(left, right, out),
+        }
+    }
+
+    #[inline(never)]
+    fn combine_elsewhere(&self, left: &Source, right: &Source, out: &Target) -> Result<()> {
+        let bytes = out.bytes();
+        match (&self.0, left.region(), out.region()) {
+            _ if bytes == 0 => {}
+            (Form::Kernel { .. }, ..) => Target::briefly(bytes, |packed| {
+                packed.copy_from(left);
+                Target::briefly(bytes, |result| {
+                    result.copy_from(right);
+                    self.combine(&packed.to_source(), &result.to_source(), result)?;
+                    out.copy_from(&result.to_source());
+                    Ok(())
+                })
+            })?,
+            (Form::User { function, datatype }, Some(left), Some(room))
+                if datatype.dense_size().is_some()
+                    && left.start().addr().abs_diff(room.start().addr()) >= bytes
+                    && left.start().addr().is_multiple_of(datatype.map().alignment) =>
+            {
+                out.copy_from(right);
+                function(left.start(), room.start(), bytes / datatype.size());
             }
             (Form::User { function, datatype }, ..) => {
                 let (left, right) = (Unpacked::new(left, datatype)?, Unpacked::new(right, datatype)?);
@@ -133,6 +153,31 @@ impl Reduction {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether two regions of one length overlap in part.
+#[inline(always)]
+fn is_askew(one: Region, other: Region) -> bool {
+    (1..one.bytes()).contains(&one.start().addr().abs_diff(other.start().addr()))
+}
+
+impl Target {
+    /// The most that [`briefly`](Self::briefly) takes from the stack.
+    pub(crate) const STACK_BYTES: usize = 2 << 10;
+
+    /// Lends `work` room for `bytes`, of which it must keep nothing.
+    #[inline(always)]
+    pub(crate) fn briefly(bytes: usize, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        #[repr(align(64))]
+        struct Room(MaybeUninit<[u8; Target::STACK_BYTES]>);
+        let mut room = Room(MaybeUninit::uninit());
+        let room = match bytes {
+            // SAFETY: the room outlives the work.
+            ..=Self::STACK_BYTES => unsafe { Self::contiguous(room.0.as_mut_ptr().cast(), bytes) },
+            _ => Self::scratch(bytes)?,
+        };
+        work(&room)
     }
 }
 

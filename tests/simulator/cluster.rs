@@ -44,7 +44,7 @@ impl Rank {
             is_busy = true;
         }
         while let Some(call) = self.runner.take_call() {
-            self.runner.resume(&mut self.tagged, &call, call.run());
+            self.runner.resume(&mut self.tagged, &call, call.1.run());
             is_busy = true;
         }
         Ok(is_busy)

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 use tagrail::base::{ErrorKind, LANES, LaneId, Peer, Result};
-use tagrail::collective::{Schedule, Team};
+use tagrail::collective::{Blocks, Collective, Schedule, Team};
 use tagrail::comm::{Comm, Contexts};
 use tagrail::datatype::{Source, Target};
 
@@ -132,18 +132,20 @@ fn broadcast_gather_and_scatter_work_from_every_root() {
             check((cluster, comms), rng, |team, buffers, rng| {
                 let data = own(team).map(|block| buffers.source(rng, block));
                 let in_place = in_place.filter(|_| team.rank == root);
-                match is_even {
-                    true => team.gather(root, data, buffers.blocks(rng, at_root(team), in_place)),
-                    false => team.gather_varying(root, data, &buffers.list(rng, at_root(team), in_place)),
-                }
+                let into = match is_even {
+                    true => Blocks::even(buffers.blocks(rng, at_root(team), in_place), team.group.size()),
+                    false => Blocks::Listed(buffers.list(rng, at_root(team), in_place)),
+                };
+                team.schedule(Collective::Gather { root, data, into })
             });
             check((cluster, comms), rng, |team, buffers, rng| {
                 let into = own(team).map(|block| buffers.target(rng, &[], block));
                 let list: Vec<_> = at_root(team).iter().map(|block| buffers.source(rng, block)).collect();
-                match is_even {
-                    true => team.scatter(root, buffers.source(rng, &at_root(team).concat()), into),
-                    false => team.scatter_varying(root, &list, into),
-                }
+                let data = match is_even {
+                    true => Blocks::even(buffers.source(rng, &at_root(team).concat()), team.group.size()),
+                    false => Blocks::Listed(list),
+                };
+                team.schedule(Collective::Scatter { root, data, into })
             });
         }
     });
@@ -158,7 +160,10 @@ fn exchange(cluster: &mut Cluster, comms: &[Comm], rng: &mut Rng) {
             let data = (!is_in_place).then(|| buffers.source(rng, list[team.rank as usize]));
             match is_even {
                 true => team.allgather(data, buffers.blocks(rng, &list, in_place)),
-                false => team.allgather_varying(data, &buffers.list(rng, &list, in_place)),
+                false => team.schedule(Collective::Allgather {
+                    data,
+                    into: Blocks::Listed(buffers.list(rng, &list, in_place)),
+                }),
             }
         });
         // In place, two ranks swap blocks of one length.
@@ -181,11 +186,15 @@ fn exchange(cluster: &mut Cluster, comms: &[Comm], rng: &mut Rng) {
             };
             if is_even {
                 let (data, into) = pair(&sent.concat(), &received.concat());
-                return team.alltoall((!is_in_place).then_some(data), into);
+                let (data, into) = (Blocks::even(data, size as u32), Blocks::even(into, size as u32));
+                return team.schedule(Collective::Alltoall { data: (!is_in_place).then_some(data), into });
             }
             let (data, into): (Vec<_>, Vec<_>) =
                 (0..size).map(|other| pair(sent[other], received[other])).unzip();
-            team.alltoall_varying((!is_in_place).then_some(&data), &into)
+            team.schedule(Collective::Alltoall {
+                data: (!is_in_place).then_some(Blocks::Listed(data)),
+                into: Blocks::Listed(into),
+            })
         });
     }
 }
@@ -233,10 +242,24 @@ fn a_rank_with_another_size_causes_errors_but_no_hang_and_no_overrun() {
     type Plan = fn(Team, Source, Target) -> Result<Schedule>;
     const PLANS: [Plan; 5] = [
         |team, _, all| team.broadcast(0, all),
-        |team, one, all| team.gather(0, Some(one), all),
-        |team, one, all| team.scatter(0, all.to_source(), Some(all.part(0, one.bytes()))),
+        |team, one, all| {
+            team.schedule(Collective::Gather {
+                root: 0,
+                data: Some(one),
+                into: Blocks::even(all, team.group.size()),
+            })
+        },
+        |team, one, all| {
+            team.schedule(Collective::Scatter {
+                root: 0,
+                data: Blocks::even(all.to_source(), team.group.size()),
+                into: Some(all.part(0, one.bytes())),
+            })
+        },
         |team, one, all| team.allgather(Some(one), all),
-        |team, _, all| team.alltoall(None, all),
+        |team, _, all| {
+            team.schedule(Collective::Alltoall { data: None, into: Blocks::even(all, team.group.size()) })
+        },
     ];
     for_each_size(1, |cluster, comms, rng| {
         for plan in PLANS.iter().filter(|_| comms.len() > 1) {
@@ -263,7 +286,10 @@ fn ranks_in_different_calls_are_told_of_both() {
     let rng = &mut Rng::with_seed(0);
     let mut cluster = Cluster::random(2, rng);
     let worlds = cluster.worlds();
-    assert_eq!(worlds[0].team().broadcast(2, Target::EMPTY).unwrap_err().kind(), ErrorKind::Root);
+    assert_eq!(
+        worlds[0].plan(Collective::Broadcast { root: 2, data: Target::EMPTY }).unwrap_err().kind(),
+        ErrorKind::Root
+    );
     let schedules = [worlds[0].team().barrier(), worlds[1].team().allgather(None, Target::EMPTY).unwrap()];
     let error = cluster.run(schedules, rng).remove(0).unwrap_err().to_string();
     assert!(error.starts_with("this rank is in a barrier, but rank 1 is in an allgather"), "{error}");

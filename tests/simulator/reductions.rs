@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use fastrand::Rng;
 use tagrail::base::Result;
-use tagrail::collective::Schedule;
+use tagrail::collective::{Collective, Schedule};
 use tagrail::comm::Comm;
 use tagrail::datatype::{Datatype, Element, Operation, Operator, Reduction};
 
@@ -16,7 +16,7 @@ use crate::fabric::Faults;
 use crate::for_each_seed;
 
 /// Enough items of 8 bytes for an allreduce to share out its work, and not evenly.
-const MANY: usize = 4099;
+const MANY: usize = 8099;
 
 /// Reduces each rank's `values` to `root` or to all, and checks that this gives `result`.
 fn check_reduction<T: Pod>(
@@ -34,7 +34,9 @@ fn check_reduction<T: Pod>(
         let start = if data.is_none() { own } else { &[] };
         let into = buffers.target(rng, start, if gets_result { cast_slice(result) } else { &[] });
         match root {
-            Some(root) => team.reduce(root, data, into, reduction.clone()),
+            Some(root) => {
+                team.schedule(Collective::Reduce { root, data, into, reduction: reduction.clone() })
+            }
             None => team.allreduce(data, into, reduction.clone()),
         }
     });

@@ -1,119 +1,90 @@
-//! Collectives. Each function here checks its arguments and plans a schedule, which `forms` then runs.
+//! Collectives that move data. Each function here checks its arguments, and `forms` runs what it gives.
 
-use tagrail::collective::Schedule;
+use tagrail::collective::{Blocks, Collective, ROOT_BESIDE, ROOT_HERE};
 use tagrail::datatype::{Source, Target};
 
+use super::blocks::{blocks, check_apart, contribution, row, share, typed_blocks};
 use super::*;
 
-/// A send buffer; `None` for `MPI_IN_PLACE`.
-#[inline]
-fn contribution(buffer: Buffer, count: i64, datatype: DatatypeHandle) -> Result<Option<Source>> {
-    (!buffer.is(MPI_IN_PLACE)).then(|| datatype.source(buffer, count)).transpose()
+/// Which of its arguments a rank uses in a collective with a root.
+pub struct Role {
+    pub root: u32,
+    /// Those for the data of all ranks.
+    pub is_root: bool,
+    /// Those for data of its own.
+    pub has_own: bool,
+    partners: u32,
 }
 
-/// A scatter's receive buffer; `None` for `MPI_IN_PLACE`.
-fn share(buffer: Buffer, count: i64, datatype: DatatypeHandle) -> Result<Option<Target>> {
-    (!buffer.is(MPI_IN_PLACE)).then(|| datatype.target(buffer, count)).transpose()
+impl Role {
+    #[inline(always)]
+    pub fn new(comm: CommHandle, root: c_int) -> Result<Self> {
+        let comm = comm.get()?;
+        let (root, is_root, has_own) = match (comm.core.remote(), root) {
+            (None, _) => (comm.root(root)?, root.cast_unsigned() == comm.core.rank(), true),
+            (Some(_), MPI_ROOT) => (ROOT_HERE, true, false),
+            (Some(_), MPI_PROC_NULL) => (ROOT_BESIDE, false, false),
+            (Some(_), _) => (comm.root(root)?, false, true),
+        };
+        Ok(Self { root, is_root, has_own, partners: comm.core.addressees().size() })
+    }
+
+    #[inline(always)]
+    pub fn data(&self, buffer: Buffer, count: i64, datatype: DatatypeHandle) -> Result<Option<Source>> {
+        if self.has_own { contribution(buffer, count, datatype) } else { Ok(Some(Source::EMPTY)) }
+    }
+
+    #[inline(always)]
+    fn room(&self, buffer: Buffer, count: i64, datatype: DatatypeHandle) -> Result<Option<Target>> {
+        if self.has_own { share(buffer, count, datatype) } else { Ok(Some(Target::EMPTY)) }
+    }
+
+    #[inline(always)]
+    fn row(&self, buffer: Buffer, count: i64, datatype: DatatypeHandle) -> Result<Blocks<Target>> {
+        if self.is_root {
+            row(buffer, count, datatype, self.partners)
+        } else {
+            Ok(Blocks::even(Target::EMPTY, 1))
+        }
+    }
+
+    #[inline(always)]
+    fn list(&self, list: impl FnOnce(u32) -> Result<Blocks<Target>>) -> Result<Blocks<Target>> {
+        if self.is_root { list(self.partners) } else { Ok(Blocks::Listed(Vec::new())) }
+    }
 }
 
-/// A buffer with `count` items for each of `ranks`.
-fn row(buffer: Buffer, count: i64, datatype: DatatypeHandle, ranks: u32) -> Result<Target> {
-    datatype.target(buffer, if count < 0 { count } else { count.saturating_mul(ranks.into()) })
+/// How many ranks a rank has a block for.
+#[inline(always)]
+fn partners(comm: CommHandle) -> Result<u32> {
+    Ok(comm.get()?.core.addressees().size())
 }
 
-/// A block for each of `ranks`, at displacements that count items.
-fn blocks(
-    buffer: Buffer,
-    counts: Array<impl Integer>,
-    displacements: Array<impl Integer>,
-    datatype: DatatypeHandle,
-    ranks: u32,
-) -> Result<Vec<Target>> {
-    let extent = datatype.committed()?.extent() as i64;
-    let places = counts.values(ranks as usize)?.zip(displacements.values(ranks as usize)?);
-    places
-        .map(|(count, items)| block(buffer, extent.wrapping_mul(items.into()), count.into(), datatype))
-        .collect()
+/// The blocks that an alltoall sends; `None` for `MPI_IN_PLACE`.
+#[inline(always)]
+fn sent(buffer: Buffer, blocks: impl FnOnce() -> Result<Blocks<Target>>) -> Result<Option<Blocks<Source>>> {
+    Ok(if buffer.is(MPI_IN_PLACE) { None } else { Some(blocks()?.into_sources()) })
 }
 
-/// A block of its own datatype for each of `ranks`, at displacements in bytes.
-fn typed_blocks(
-    buffer: Buffer,
-    counts: Array<impl Integer>,
-    displacements: Array<impl Integer>,
-    types: Array<DatatypeHandle>,
-    ranks: u32,
-) -> Result<Vec<Target>> {
-    let ranks = ranks as usize;
-    let places = counts.values(ranks)?.zip(displacements.values(ranks)?).zip(types.values(ranks)?);
-    places.map(|((count, offset), datatype)| block(buffer, offset.into(), count.into(), datatype)).collect()
+#[inline(always)]
+pub fn barrier(_: CommHandle) -> Result<Collective> {
+    Ok(Collective::Barrier)
 }
 
-fn block(buffer: Buffer, offset: i64, count: i64, datatype: DatatypeHandle) -> Result<Target> {
-    // An offset would hide that the buffer is null or MPI_IN_PLACE.
-    datatype.target(buffer, count)?;
-    datatype.target(Buffer(buffer.0.wrapping_offset(offset as isize)), count)
-}
-
-fn sources(blocks: Vec<Target>) -> Vec<Source> {
-    blocks.iter().map(Target::to_source).collect()
-}
-
-/// `into`, if the call will not overwrite what it has yet to send.
-#[inline]
-fn apart(sendbuf: Buffer, recvbuf: Buffer, into: Target) -> Result<Target> {
-    let is_apart = sendbuf != recvbuf || sendbuf.is(MPI_BOTTOM) || into.bytes() == 0;
-    ensure!(
-        is_apart,
-        MPI_ERR_BUFFER,
-        "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
-    );
-    Ok(into)
-}
-
-pub fn barrier(comm: CommHandle) -> Result<Schedule> {
-    Ok(comm.get()?.core.team().barrier())
-}
-
+#[inline(always)]
 pub fn bcast(
     buffer: Buffer,
     count: i64,
     datatype: DatatypeHandle,
     root: c_int,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let comm = comm.get()?;
-    Ok(comm.core.team().broadcast(comm.root(root)?, datatype.target(buffer, count)?)?)
+) -> Result<Collective> {
+    let Role { root, is_root, has_own, .. } = Role::new(comm, root)?;
+    let data = if is_root || has_own { datatype.target(buffer, count)? } else { Target::EMPTY };
+    Ok(Collective::Broadcast { root, data })
 }
 
-pub fn reduce(
-    sendbuf: Buffer,
-    recvbuf: Buffer,
-    count: i64,
-    datatype: DatatypeHandle,
-    op: OpHandle,
-    root: c_int,
-    comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, data) = (comm.get()?, contribution(sendbuf, count, datatype)?);
-    let root = comm.root(root)?;
-    let into = comm.at_root(root, || apart(sendbuf, recvbuf, datatype.target(recvbuf, count)?))?;
-    Ok(comm.core.team().reduce(root, data, into.unwrap_or(Target::EMPTY), op.bind(datatype)?)?)
-}
-
-pub fn allreduce(
-    sendbuf: Buffer,
-    recvbuf: Buffer,
-    count: i64,
-    datatype: DatatypeHandle,
-    op: OpHandle,
-    comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, data) = (comm.get()?, contribution(sendbuf, count, datatype)?);
-    let into = apart(sendbuf, recvbuf, datatype.target(recvbuf, count)?)?;
-    Ok(comm.core.team().allreduce(data, into, op.bind(datatype)?)?)
-}
-
+#[inline(always)]
 pub fn gather(
     sendbuf: Buffer,
     sendcount: i64,
@@ -123,13 +94,13 @@ pub fn gather(
     recvtype: DatatypeHandle,
     root: c_int,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, data) = (comm.get()?, contribution(sendbuf, sendcount, sendtype)?);
-    let root = comm.root(root)?;
-    let into = comm.at_root(root, || row(recvbuf, recvcount, recvtype, comm.core.size()))?;
-    Ok(comm.core.team().gather(root, data, into.unwrap_or(Target::EMPTY))?)
+) -> Result<Collective> {
+    let role = Role::new(comm, root)?;
+    let (data, into) = (role.data(sendbuf, sendcount, sendtype)?, role.row(recvbuf, recvcount, recvtype)?);
+    Ok(Collective::Gather { root: role.root, data, into })
 }
 
+#[inline(always)]
 pub fn gatherv(
     sendbuf: Buffer,
     sendcount: i64,
@@ -140,13 +111,13 @@ pub fn gatherv(
     recvtype: DatatypeHandle,
     root: c_int,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, data) = (comm.get()?, contribution(sendbuf, sendcount, sendtype)?);
-    let root = comm.root(root)?;
-    let into = comm.at_root(root, || blocks(recvbuf, counts, displacements, recvtype, comm.core.size()))?;
-    Ok(comm.core.team().gather_varying(root, data, &into.unwrap_or_default())?)
+) -> Result<Collective> {
+    let role = Role::new(comm, root)?;
+    let into = role.list(|ranks| blocks(recvbuf, counts, displacements, recvtype, ranks))?;
+    Ok(Collective::Gather { root: role.root, data: role.data(sendbuf, sendcount, sendtype)?, into })
 }
 
+#[inline(always)]
 pub fn scatter(
     sendbuf: Buffer,
     sendcount: i64,
@@ -156,13 +127,13 @@ pub fn scatter(
     recvtype: DatatypeHandle,
     root: c_int,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, into) = (comm.get()?, share(recvbuf, recvcount, recvtype)?);
-    let root = comm.root(root)?;
-    let data = comm.at_root(root, || row(sendbuf, sendcount, sendtype, comm.core.size()))?;
-    Ok(comm.core.team().scatter(root, data.unwrap_or(Target::EMPTY).to_source(), into)?)
+) -> Result<Collective> {
+    let role = Role::new(comm, root)?;
+    let (data, into) = (role.row(sendbuf, sendcount, sendtype)?, role.room(recvbuf, recvcount, recvtype)?);
+    Ok(Collective::Scatter { root: role.root, data: data.into_sources(), into })
 }
 
+#[inline(always)]
 pub fn scatterv(
     sendbuf: Buffer,
     counts: Array<impl Integer>,
@@ -173,13 +144,13 @@ pub fn scatterv(
     recvtype: DatatypeHandle,
     root: c_int,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, into) = (comm.get()?, share(recvbuf, recvcount, recvtype)?);
-    let root = comm.root(root)?;
-    let data = comm.at_root(root, || blocks(sendbuf, counts, displacements, sendtype, comm.core.size()))?;
-    Ok(comm.core.team().scatter_varying(root, &sources(data.unwrap_or_default()), into)?)
+) -> Result<Collective> {
+    let role = Role::new(comm, root)?;
+    let data = role.list(|ranks| blocks(sendbuf, counts, displacements, sendtype, ranks))?.into_sources();
+    Ok(Collective::Scatter { root: role.root, data, into: role.room(recvbuf, recvcount, recvtype)? })
 }
 
+#[inline(always)]
 pub fn allgather(
     sendbuf: Buffer,
     sendcount: i64,
@@ -188,11 +159,12 @@ pub fn allgather(
     recvcount: i64,
     recvtype: DatatypeHandle,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, data) = (&comm.get()?.core, contribution(sendbuf, sendcount, sendtype)?);
-    Ok(comm.team().allgather(data, row(recvbuf, recvcount, recvtype, comm.size())?)?)
+) -> Result<Collective> {
+    let into = row(recvbuf, recvcount, recvtype, partners(comm)?)?;
+    Ok(Collective::Allgather { data: contribution(sendbuf, sendcount, sendtype)?, into })
 }
 
+#[inline(always)]
 pub fn allgatherv(
     sendbuf: Buffer,
     sendcount: i64,
@@ -202,13 +174,12 @@ pub fn allgatherv(
     displacements: Array<impl Integer>,
     recvtype: DatatypeHandle,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let (comm, data) = (&comm.get()?.core, contribution(sendbuf, sendcount, sendtype)?);
-    Ok(comm
-        .team()
-        .allgather_varying(data, &blocks(recvbuf, counts, displacements, recvtype, comm.size())?)?)
+) -> Result<Collective> {
+    let into = blocks(recvbuf, counts, displacements, recvtype, partners(comm)?)?;
+    Ok(Collective::Allgather { data: contribution(sendbuf, sendcount, sendtype)?, into })
 }
 
+#[inline(always)]
 pub fn alltoall(
     sendbuf: Buffer,
     sendcount: i64,
@@ -217,14 +188,14 @@ pub fn alltoall(
     recvcount: i64,
     recvtype: DatatypeHandle,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let comm = &comm.get()?.core;
-    let data =
-        (!sendbuf.is(MPI_IN_PLACE)).then(|| row(sendbuf, sendcount, sendtype, comm.size())).transpose()?;
-    let into = apart(sendbuf, recvbuf, row(recvbuf, recvcount, recvtype, comm.size())?)?;
-    Ok(comm.team().alltoall(data.as_ref().map(Target::to_source), into)?)
+) -> Result<Collective> {
+    let ranks = partners(comm)?;
+    check_apart(sendbuf, recvbuf, recvcount)?;
+    let data = sent(sendbuf, || row(sendbuf, sendcount, sendtype, ranks))?;
+    Ok(Collective::Alltoall { data, into: row(recvbuf, recvcount, recvtype, ranks)? })
 }
 
+#[inline(always)]
 pub fn alltoallv<N: Integer, D: Integer>(
     sendbuf: Buffer,
     sendcounts: Array<N>,
@@ -235,14 +206,13 @@ pub fn alltoallv<N: Integer, D: Integer>(
     rdispls: Array<D>,
     recvtype: DatatypeHandle,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let comm = &comm.get()?.core;
-    let data =
-        (!sendbuf.is(MPI_IN_PLACE)).then(|| blocks(sendbuf, sendcounts, sdispls, sendtype, comm.size()));
-    let into = blocks(recvbuf, recvcounts, rdispls, recvtype, comm.size())?;
-    Ok(comm.team().alltoall_varying(data.transpose()?.map(sources).as_deref(), &into)?)
+) -> Result<Collective> {
+    let ranks = partners(comm)?;
+    let data = sent(sendbuf, || blocks(sendbuf, sendcounts, sdispls, sendtype, ranks))?;
+    Ok(Collective::Alltoall { data, into: blocks(recvbuf, recvcounts, rdispls, recvtype, ranks)? })
 }
 
+#[inline(always)]
 pub fn alltoallw<N: Integer, D: Integer>(
     sendbuf: Buffer,
     sendcounts: Array<N>,
@@ -253,10 +223,8 @@ pub fn alltoallw<N: Integer, D: Integer>(
     rdispls: Array<D>,
     recvtypes: Array<DatatypeHandle>,
     comm: CommHandle,
-) -> Result<Schedule> {
-    let comm = &comm.get()?.core;
-    let data = (!sendbuf.is(MPI_IN_PLACE))
-        .then(|| typed_blocks(sendbuf, sendcounts, sdispls, sendtypes, comm.size()));
-    let into = typed_blocks(recvbuf, recvcounts, rdispls, recvtypes, comm.size())?;
-    Ok(comm.team().alltoall_varying(data.transpose()?.map(sources).as_deref(), &into)?)
+) -> Result<Collective> {
+    let ranks = partners(comm)?;
+    let data = sent(sendbuf, || typed_blocks(sendbuf, sendcounts, sdispls, sendtypes, ranks))?;
+    Ok(Collective::Alltoall { data, into: typed_blocks(recvbuf, recvcounts, rdispls, recvtypes, ranks)? })
 }

@@ -1,29 +1,59 @@
-//! The three ways to run a collective's schedule.
+//! The three ways to run a collective.
 
-use tagrail::collective::Schedule;
+use tagrail::collective::{Collective, Schedule};
 
 use super::*;
+use crate::objects::communicator::Communicator;
 use crate::objects::request;
 use crate::objects::tracked::{Activity, Tracked};
 
-pub fn blocking(schedule: Schedule, _: CommHandle) -> Result {
-    let engine = engine()?;
-    engine.wait(engine.start_collective(schedule)?)?;
-    Ok(())
+/// A collective whose arguments are checked.
+pub trait Checked: Sized {
+    fn plan(self, comm: &Communicator, is_persistent: bool) -> tagrail::Result<Schedule>;
+
+    #[inline(always)]
+    fn run(self, comm: &Communicator) -> tagrail::Result<()> {
+        comm.engine.wait(comm.engine.start_collective(self.plan(comm, false)?)?).map(drop)
+    }
 }
 
-pub fn nonblocking(schedule: Schedule, comm: CommHandle, new: &Cell<RequestHandle>) -> Result {
-    new.set(request::started(Some(engine()?.start_collective(schedule)?), comm));
+impl Checked for Schedule {
+    fn plan(self, _: &Communicator, _: bool) -> tagrail::Result<Schedule> {
+        Ok(self)
+    }
+}
+
+impl Checked for Collective {
+    #[inline(always)]
+    fn plan(self, comm: &Communicator, is_persistent: bool) -> tagrail::Result<Schedule> {
+        if is_persistent { comm.core.plan_persistent(self) } else { comm.core.plan(self) }
+    }
+
+    #[inline(always)]
+    fn run(self, comm: &Communicator) -> tagrail::Result<()> {
+        comm.engine.collect(&comm.core, self)
+    }
+}
+
+#[inline(always)]
+pub fn blocking(collective: impl Checked, comm: CommHandle) -> Result {
+    Ok(collective.run(comm.get()?)?)
+}
+
+pub fn nonblocking(collective: impl Checked, handle: CommHandle, new: &Cell<RequestHandle>) -> Result {
+    let comm = handle.get()?;
+    new.set(request::started(Some(comm.engine.start_collective(collective.plan(comm, false)?)?), handle));
     Ok(())
 }
 
 pub fn persistent(
-    schedule: Schedule,
+    collective: impl Checked,
     comm: CommHandle,
     info: InfoHandle,
     new: &Cell<RequestHandle>,
 ) -> Result {
     info.check_hints()?;
+    let schedule = collective.plan(comm.get()?, true)?;
     new.set(Tracked::persistent(comm, move |engine| {
         Ok(Activity::default().and_send(Some(engine.start_collective(schedule.clone())?)))
     })?);

@@ -5,6 +5,7 @@
 #![allow(clippy::too_many_arguments, reason = "MPI sets the parameters")]
 
 pub mod attributes;
+mod blocks;
 pub mod buffers;
 pub mod collectives;
 pub mod communicators;
@@ -23,6 +24,7 @@ pub mod kinds;
 pub mod operations;
 pub mod partitioned;
 pub mod receive;
+pub mod reductions;
 pub mod send;
 pub mod status;
 pub mod topologies;

@@ -171,12 +171,6 @@ impl Communicator {
         }
     }
 
-    /// Checks an argument that only the root uses.
-    #[inline]
-    pub fn at_root<T>(&self, root: u32, check: impl FnOnce() -> Result<T>) -> Result<Option<T>> {
-        (self.core.rank() == root).then(check).transpose()
-    }
-
     #[cold]
     #[inline(never)]
     fn outside(&self, role: &'static str, rank: c_int, class: c_int) -> Failure {
