@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Engine;
 use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::collective::{Blocks, Collective};
 use crate::comm::Comm;
 use crate::datatype::Target;
 use crate::hardware::Binding;
@@ -145,7 +146,6 @@ impl Engine {
         counts: &[usize],
         reorder: bool,
     ) -> Result<(u32, Vec<Entry>)> {
-        let run = |schedule| self.wait(self.start_collective(schedule)?);
         let room = |count: usize| Target::scratch(count * size_of::<Entry>());
         let is_root = comm.rank() == 0;
         let locations = reorder.then(|| {
@@ -155,18 +155,21 @@ impl Engine {
         let locations = locations.transpose()?;
         let rooms =
             counts.iter().filter(|_| is_root).map(|&count| room(count)).collect::<Result<Vec<_>>>()?;
-        run(comm.team().gather_varying(0, Some(Target::holding(entries)?.to_source()), &rooms)?)?;
+        let data = Some(Target::holding(entries)?.to_source());
+        self.collect(comm, Collective::Gather { root: 0, data, into: Blocks::Listed(rooms.clone()) })?;
 
         let all: Vec<Entry> = rooms.into_iter().flat_map(|room| room.values()).collect();
         let dealt = if is_root { Entry::deal(&all, comm.size(), locations.as_deref()) } else { Vec::new() };
         let headings: Vec<[usize; 2]> =
             dealt.iter().map(|(rank, list)| [*rank as usize, list.len()]).collect();
         let heading = Target::holding(&[0usize; 2])?;
-        run(comm.team().scatter(0, Target::holding(&headings)?.to_source(), Some(heading.clone()))?)?;
+        let data = Blocks::even(Target::holding(&headings)?.to_source(), comm.size());
+        self.collect(comm, Collective::Scatter { root: 0, data, into: Some(heading.clone()) })?;
         let [rank, count]: [usize; 2] = heading.values()[0];
         let lists = dealt.iter().map(|(_, list)| Ok(Target::holding(list)?.to_source()));
         let own = room(count)?;
-        run(comm.team().scatter_varying(0, &lists.collect::<Result<Vec<_>>>()?, Some(own.clone()))?)?;
+        let data = Blocks::Listed(lists.collect::<Result<_>>()?);
+        self.collect(comm, Collective::Scatter { root: 0, data, into: Some(own.clone()) })?;
         Ok((rank as u32, own.values()))
     }
 
