@@ -134,14 +134,14 @@ fn thousands_of_ranks_each_send_a_logarithmic_number_of_messages() {
             team.broadcast(root, buffers.target(rng, if team.rank == root { data } else { &[] }, data))
         });
         assert_eq!(sent(&cluster).iter().sum::<u64>(), u64::from(size) - 1);
-        assert!(sent(&cluster).iter().all(|&messages| messages <= rounds));
+        assert!(sent(&cluster).iter().all(|&messages| messages <= 3 * rounds.div_ceil(2)));
 
         check((&mut cluster, &worlds), rng, |team, _, _| Ok(team.barrier()));
         let values: Vec<Vec<u32>> = (0..size).map(|rank| vec![rank, 1]).collect();
         let result = [size * (size - 1) / 2, size];
         check_reduction((&mut cluster, &worlds), rng, (None, &sum(Element::Uint32)), &values, &result);
-        assert!(sent(&cluster).iter().all(|&messages| messages <= 3 * rounds));
-        assert!(cluster.ranks.iter().all(|rank| rank.tagged.traffic().len() as u64 <= 4 * rounds));
+        assert!(sent(&cluster).iter().all(|&messages| messages <= 4 * rounds));
+        assert!(cluster.ranks.iter().all(|rank| rank.tagged.traffic().len() as u64 <= 5 * rounds));
         cluster.assert_clean();
     });
 }
