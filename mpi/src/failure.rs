@@ -17,7 +17,7 @@ pub struct Details {
     pub code: Code,
     /// In lower case, with no full stop and without the call's name.
     pub cause: String,
-    /// The communicator whose handler is meant, where the call has none among its arguments.
+    /// The communicator or session whose handler is meant, where the call has none among its arguments.
     pub comm: Option<CommHandle>,
 }
 

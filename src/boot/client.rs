@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
@@ -29,6 +31,8 @@ pub struct Client {
     held: Option<Mutex<Vec<Line>>>,
     store: String,
     piece_bytes: usize,
+    /// How often this rank has come back. A key can be put only once, so each time has its own.
+    returns: AtomicU32,
     /// Whether the launcher says that all ranks are on one node.
     pub one_node: bool,
 }
@@ -41,6 +45,7 @@ impl Client {
             held: None,
             store: String::new(),
             piece_bytes: (MAX_VALUE_CHARS - 1) / 2,
+            returns: 0.into(),
             one_node: false,
         }
     }
@@ -61,9 +66,12 @@ impl Client {
         Ok((client.greet()?, rank, size))
     }
 
+    fn init(&self) -> Result<Line> {
+        self.ask(Line::new("init").with("pmi_version", 1).with("pmi_subversion", 1), "response_to_init")
+    }
+
     fn greet(mut self) -> Result<Self> {
-        let init = Line::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
-        let greeting = self.ask(init, "response_to_init")?;
+        let greeting = self.init()?;
         if greeting.get("server") == Some(OWN_SERVER) {
             (self.store, self.one_node) = (greeting.parse("kvsname")?, true);
             self.held = Some(Mutex::default());
@@ -84,7 +92,7 @@ impl Client {
         for piece in 0..pieces {
             let mut value = hex::encode(chunks.next().unwrap_or_default());
             value.push(if piece + 1 < pieces { MORE } else { END });
-            let put = Line::new("put").with("kvsname", &self.store).with("key", key(me, piece));
+            let put = Line::new("put").with("kvsname", &self.store).with("key", self.key(me, piece));
             match &self.held {
                 Some(held) => lock(held).push(put.with("value", value)),
                 None => drop(self.ask(put.with("value", value), "put_result")?),
@@ -97,7 +105,7 @@ impl Client {
     pub fn fetch(&self, peer: Peer) -> Result<Vec<u8>> {
         let mut digits = String::new();
         for piece in 0.. {
-            digits += &self.get(&key(peer, piece))?;
+            digits += &self.get(&self.key(peer, piece))?;
             if digits.pop() != Some(MORE) {
                 break;
             }
@@ -121,9 +129,29 @@ impl Client {
         self.ask(Line::new("finalize"), "finalize_ack").map(drop)
     }
 
+    /// Whether a rank may come back after `finalize`. Only `tagrail run` is known to allow it.
+    pub fn takes_back(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Prepares to publish and fetch new records.
+    pub fn come_back(&self) -> Result<()> {
+        self.returns.fetch_add(1, Relaxed);
+        if self.takes_back() { self.init().map(drop) } else { Ok(()) }
+    }
+
+    /// The number of this rank's program.
+    pub fn program(&self) -> Result<u32> {
+        self.ask(Line::new("get_appnum"), "appnum")?.parse("appnum")
+    }
+
     /// Asks the launcher to end the job. It takes no lock, since another thread may be in a barrier.
     pub fn abort(&self, status: u8) -> Result<()> {
         self.send(&[Line::new("abort").with("exitcode", status)])
+    }
+
+    fn key(&self, peer: Peer, piece: usize) -> String {
+        format!("tagrail{}-{}-{piece}", "+".repeat(self.returns.load(Relaxed) as usize), peer.0)
     }
 
     fn get(&self, key: &str) -> Result<String> {
@@ -177,10 +205,6 @@ impl AsFd for Client {
     }
 }
 
-fn key(peer: Peer, piece: usize) -> String {
-    format!("tagrail-{}-{piece}", peer.0)
-}
-
 /// Reads `(vector,(first node,nodes,ranks on each),...)`.
 fn names_one_node(mapping: &str) -> bool {
     let numbers: Vec<&str> = mapping.split(|c: char| !c.is_ascii_digit()).filter(|n| !n.is_empty()).collect();
@@ -191,7 +215,7 @@ fn names_one_node(mapping: &str) -> bool {
         && blocks.iter().all(|[first, nodes, _]| *first == blocks[0][0] && *nodes == "1")
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

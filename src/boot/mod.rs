@@ -6,32 +6,50 @@ mod origin;
 pub mod wire;
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use client::Client;
+use client::lock;
 pub use origin::Origin;
 use tagrail_sys::process;
 
 use crate::base::{ContextId, Error, ErrorKind, Peer, Result, Settings};
+
+static KEEPS_LAUNCHER: AtomicBool = AtomicBool::new(false);
+/// The connection, rank and size of a process that has left its job and may come back.
+static KEPT: Mutex<Option<(Arc<Client>, u32, u32)>> = Mutex::new(None);
+
+/// Lets this process join its job again after it has left. It must call [`release_launcher`] as it exits.
+pub fn keep_launcher() {
+    KEEPS_LAUNCHER.store(true, Ordering::Relaxed);
+}
+
+/// Takes leave of a launcher that [`Boot::finalize`] has not told yet.
+pub fn release_launcher() -> Result<()> {
+    lock(&KEPT).take().filter(|kept| !kept.0.takes_back()).map_or(Ok(()), |kept| kept.0.finalize())
+}
 
 /// This process's place in its job.
 #[derive(Debug)]
 pub struct Boot {
     rank: Peer,
     size: u32,
-    launcher: Option<Client>,
+    launcher: Option<Arc<Client>>,
     record: OnceLock<Vec<u8>>,
 }
 
 impl Boot {
-    /// Joins the job. Under a launcher a process can do so only once.
+    /// Joins the job. Under a launcher a process can do so only once, unless it keeps the launcher.
     pub fn start() -> Result<Self> {
         static JOINED: AtomicBool = AtomicBool::new(false);
         let (launcher, rank, size) = match Origin::find(|name| std::env::var(name).ok())? {
             Origin::Alone => (None, 0, 1),
             _ if JOINED.swap(true, Ordering::Relaxed) => {
-                return Err(Error::new(ErrorKind::State, "this process has joined its job once already"));
+                let twice = || Error::new(ErrorKind::State, "this process has joined its job once already");
+                let (client, rank, size) = lock(&KEPT).take().ok_or_else(twice)?;
+                client.come_back()?;
+                (Some(client), rank, size)
             }
             Origin::Socket { descriptor, rank, size } => {
                 let socket = process::inherited_socket(descriptor).map_err(|cause| {
@@ -41,11 +59,11 @@ impl Boot {
                     );
                     Error::new(ErrorKind::Launcher, message)
                 })?;
-                (Some(Client::over(socket)?), rank, size)
+                (Some(Client::over(socket)?.into()), rank, size)
             }
             Origin::Port { address, id } => {
                 let (client, rank, size) = Client::dial(&address, id)?;
-                (Some(client), rank, size)
+                (Some(client.into()), rank, size)
             }
         };
         if rank >= size || size > ContextId::MAX_RANKS {
@@ -71,6 +89,11 @@ impl Boot {
         self.size
     }
 
+    /// Which of the job's programs this rank runs; 0 if the launcher does not say.
+    pub fn program(&self) -> u32 {
+        self.launcher.as_ref().and_then(|launcher| launcher.program().ok()).unwrap_or(0)
+    }
+
     /// Whether the launcher says that all ranks are on this machine. `TAGRAIL_NODE` may still part them.
     pub fn is_one_node(&self) -> bool {
         self.size == 1 || self.launcher.as_ref().is_some_and(|launcher| launcher.one_node)
@@ -78,7 +101,7 @@ impl Boot {
 
     /// The launcher's socket, only to be watched for `RDHUP`: before `finalize`, that means it has died.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.launcher.as_ref().map(AsFd::as_fd)
+        self.launcher.as_deref().map(AsFd::as_fd)
     }
 
     /// Publishes this rank's one record. Others can fetch it after the next barrier.
@@ -91,7 +114,7 @@ impl Boot {
 
     /// Waits, asleep, until every rank has called it. Meanwhile `fetch` on another thread waits too.
     pub fn barrier(&self) -> Result<()> {
-        self.launcher.as_ref().map_or(Ok(()), Client::barrier)
+        self.launcher.as_deref().map_or(Ok(()), Client::barrier)
     }
 
     /// The record that `peer` published.
@@ -107,7 +130,10 @@ impl Boot {
 
     /// Tells the launcher that this rank may now exit.
     pub fn finalize(&self) -> Result<()> {
-        self.launcher.as_ref().map_or(Ok(()), Client::finalize)
+        let Some(launcher) = &self.launcher else { return Ok(()) };
+        let keeps = KEEPS_LAUNCHER.load(Ordering::Relaxed);
+        *lock(&KEPT) = keeps.then(|| (launcher.clone(), self.rank.0, self.size));
+        if keeps && !launcher.takes_back() { Ok(()) } else { launcher.finalize() }
     }
 
     /// Ends the whole job, with `code` as its exit status.

@@ -12,6 +12,7 @@ mod messages;
 mod partitioned;
 mod recall;
 mod service;
+mod sharing;
 mod start;
 mod stats;
 mod topologies;
@@ -28,6 +29,7 @@ pub use partitioned::{Partitioned, Side};
 pub use recall::{Receipt, Sending};
 use service::{Alarm, Service};
 pub use topologies::{Edges, Shape};
+pub use sharing::Sharing;
 
 use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};
 use crate::boot::Boot;
@@ -98,6 +100,15 @@ impl Engine {
         core.boot.finalize()
     }
 
+    /// Waits until the operations that nobody waits for have ended, and all that was sent has left.
+    pub fn settle(&self) -> Result<()> {
+        let is_done = |cell: &LaneCell| {
+            let tagged = &cell.lock().tagged;
+            tagged.is_settled() && !tagged.has_orphans()
+        };
+        self.wait_until(|| Ok(self.core.lanes.iter().all(is_done).then_some(())))
+    }
+
     /// Ends the whole job, with `code` as its exit status.
     pub fn abort(&self, code: i32) -> ! {
         self.core.boot.abort(code)
@@ -111,6 +122,11 @@ impl Engine {
     /// How many ranks the job has.
     pub fn size(&self) -> u32 {
         self.core.boot.size()
+    }
+
+    /// Which of the programs on the launcher's command line this rank runs, from 0.
+    pub fn program(&self) -> u32 {
+        self.core.boot.program()
     }
 
     /// The memory that peers and adapters reach without a copy.

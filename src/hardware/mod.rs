@@ -4,6 +4,7 @@
 mod devices;
 mod locality;
 mod placement;
+mod resources;
 
 pub use devices::{nearest_devices, nearest_devices_in};
 use hwlocality::Topology;
@@ -12,6 +13,7 @@ use hwlocality::cpu::cpuset::CpuSet;
 use hwlocality::topology::builder::TopologyBuilder;
 pub use locality::{Binding, INNER_LEVELS, Parts};
 pub use placement::{Level, Machine, Policy, cpu_list};
+pub use resources::{Resource, own_parts};
 
 use crate::base::{Error, ErrorKind, Result};
 

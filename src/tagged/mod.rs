@@ -229,6 +229,11 @@ impl<L: Link> Tagged<L> {
         self.state.requests.release(id)
     }
 
+    /// Whether a released send, or a released receive that has matched, is still under way.
+    pub fn has_orphans(&self) -> bool {
+        self.state.requests.has_orphans()
+    }
+
     /// Cancels a send or a receive unless it is matched first. Its status tells which.
     pub fn cancel(&mut self, id: RequestId) -> Result<()> {
         match self.state.requests.stage(id)? {

@@ -314,6 +314,12 @@ impl Requests {
         Ok(())
     }
 
+    pub fn has_orphans(&self) -> bool {
+        self.slots
+            .iter()
+            .any(|slot| slot.is_released && matches!(slot.stage, Stage::Sending | Stage::Running))
+    }
+
     fn free(&mut self, id: RequestId) {
         let slot = &mut self.slots[id.0 as usize];
         (slot.stage, slot.is_released) =

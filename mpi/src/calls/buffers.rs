@@ -1,4 +1,4 @@
-//! Attaching, flushing and detaching the buffers of buffered sends: the process's, and a communicator's.
+//! Attaching, flushing and detaching the buffers of buffered sends: the process's, a communicator's, a session's.
 
 use super::*;
 use crate::objects::buffer::{PROCESS, SendBuffer};
@@ -57,5 +57,31 @@ pub fn comm_iflush_buffer(handle: CommHandle, new: &Cell<RequestHandle>) -> Resu
     let comm = handle.share()?;
     let mark = comm.buffer.mark();
     new.set(Tracked::once(handle, Activity::until(move |engine| comm.buffer.is_flushed(engine, mark)))?);
+    Ok(())
+}
+
+pub fn session_attach_buffer(session: SessionHandle, buffer: Buffer, size: i64) -> Result {
+    attach(&session.get()?.buffer, buffer, size)
+}
+
+pub fn session_detach_buffer(
+    session: SessionHandle,
+    address: &Cell<usize>,
+    size: &Cell<impl Integer>,
+) -> Result {
+    detach(&session.get()?.buffer, address, size)
+}
+
+pub fn session_flush_buffer(session: SessionHandle) -> Result {
+    session.get()?.buffer.flush(engine()?)
+}
+
+pub fn session_iflush_buffer(handle: SessionHandle, new: &Cell<RequestHandle>) -> Result {
+    let session = handle.get()?;
+    let mark = session.buffer.mark();
+    new.set(Tracked::once(
+        handle.cast(),
+        Activity::until(move |engine| session.buffer.is_flushed(engine, mark)),
+    )?);
     Ok(())
 }

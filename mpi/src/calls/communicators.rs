@@ -1,7 +1,14 @@
 //! Making, freeing and asking about communicators.
 
+use tagrail::comm::Comm;
+use tagrail::engine::Sharing;
+use tagrail::hardware::Resource;
+
 use super::*;
+use crate::objects::communicator::Communicator;
 use crate::objects::info::Info;
+use crate::objects::session::process_set;
+use crate::objects::tracked::{Activity, Tracked};
 
 type New<'a> = &'a Cell<CommHandle>;
 
@@ -23,18 +30,53 @@ pub fn comm_compare(one: CommHandle, other: CommHandle, result: &Cell<c_int>) ->
     Ok(())
 }
 
-pub fn comm_dup(comm: CommHandle, new: New) -> Result {
-    let old = comm.share()?;
-    new.set(MPI_COMM_NULL);
-    let handle = old.adopt(Some(engine()?.dup(&old.core)?))?;
+/// Registers a duplicate of `old`, and copies the attributes to it.
+fn adopt_duplicate(old: &Communicator, core: Comm, hints: &Info) -> Result<CommHandle> {
+    let handle = old.adopt(Some(core))?.with_hints(hints)?;
     old.attributes.copy_to(&handle.get()?.attributes).inspect_err(|_| _ = handle.free())?;
-    new.set(handle);
-    Ok(())
+    Ok(handle)
+}
+
+pub fn comm_dup(comm: CommHandle, new: New) -> Result {
+    comm_dup_with_info(comm, MPI_INFO_NULL, new)
 }
 
 pub fn comm_dup_with_info(comm: CommHandle, info: InfoHandle, new: New) -> Result {
-    info.check_hints()?;
-    comm_dup(comm, new)
+    let (old, hints) = (comm.share()?, info.hints()?);
+    new.set(MPI_COMM_NULL);
+    new.set(adopt_duplicate(&old, old.engine.dup(&old.core)?, &hints)?);
+    Ok(())
+}
+
+pub fn comm_idup(comm: CommHandle, new: New, request: &Cell<RequestHandle>) -> Result {
+    comm_idup_with_info(comm, MPI_INFO_NULL, new, request)
+}
+
+pub fn comm_idup_with_info(
+    comm: CommHandle,
+    info: InfoHandle,
+    new: New,
+    request: &Cell<RequestHandle>,
+) -> Result {
+    let (old, hints) = (comm.share()?, info.hints()?);
+    new.set(MPI_COMM_NULL);
+    let (agreeing, duplication) = old.engine.start_dup(&old.core)?;
+    let handle = adopt_duplicate(&old, duplication.early(), &hints)
+        .inspect_err(|_| _ = old.engine.release(agreeing))?;
+    let duplicate = handle.share()?;
+    handle.set_ready(false)?;
+    let activity = Activity::until(move |engine| {
+        let has_ended = engine.take(agreeing)?.is_some();
+        if has_ended {
+            duplication.complete(&duplicate.core);
+            // It fails only if the program has freed the duplicate.
+            _ = handle.set_ready(true);
+        }
+        Ok(has_ended)
+    });
+    request.set(Tracked::once(comm, activity)?);
+    new.set(handle);
+    Ok(())
 }
 
 pub fn comm_split(comm: CommHandle, color: c_int, key: c_int, new: New) -> Result {
@@ -45,6 +87,36 @@ pub fn comm_split(comm: CommHandle, color: c_int, key: c_int, new: New) -> Resul
         "the color {color} is negative, and is not MPI_UNDEFINED"
     );
     new.set(comm.adopt(engine()?.split(&comm.core, color.try_into().ok(), key.into())?)?);
+    Ok(())
+}
+
+pub fn comm_split_type(comm: CommHandle, kind: c_int, key: c_int, info: InfoHandle, new: New) -> Result {
+    const RESOURCE_KEY: &str = "mpi_hw_resource_type";
+    let (comm, hints) = (comm.get()?, info.hints()?);
+    let resource = hints.text(RESOURCE_KEY).and_then(|name| name.parse().ok());
+    let sharing = match (kind, hints.get(b"mpi_pset_name")) {
+        (MPI_UNDEFINED, _) => Sharing::Nothing,
+        (MPI_COMM_TYPE_SHARED, _) => Sharing::One(Resource::Node),
+        (MPI_COMM_TYPE_HW_UNGUIDED, _) => Sharing::Finer,
+        (MPI_COMM_TYPE_RESOURCE_GUIDED, Some(name)) if resource.is_none() => {
+            let first = process_set(comm.engine, name).ok().and_then(|set| set.get(0));
+            first.map_or(Sharing::Nothing, |peer| Sharing::Color(peer.0))
+        }
+        (MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED, _) => {
+            resource.map_or(Sharing::Nothing, Sharing::One)
+        }
+        _ => {
+            return Err(failure!(
+                MPI_ERR_ARG,
+                "{kind} is none of the MPI_COMM_TYPE_ constants, nor MPI_UNDEFINED"
+            ));
+        }
+    };
+    let (part, shared) = comm.engine.split_by(&comm.core, sharing, key.into())?;
+    if let (Sharing::Finer, Some(shared), true) = (sharing, shared, info != MPI_INFO_NULL) {
+        info.get()?.set(RESOURCE_KEY.as_bytes(), shared.to_string().as_bytes());
+    }
+    new.set(comm.adopt(part)?.with_hints(&hints)?);
     Ok(())
 }
 
@@ -71,6 +143,14 @@ pub fn comm_free(comm: &Cell<CommHandle>) -> Result {
     Ok(())
 }
 
+/// No rank returns before all have stopped using the communicator.
+pub fn comm_disconnect(comm: &Cell<CommHandle>) -> Result {
+    let old = comm.get().share()?;
+    comm_free(comm)?;
+    old.engine.wait(old.engine.start_collective(old.core.team().barrier())?)?;
+    Ok(())
+}
+
 pub fn comm_set_name(comm: CommHandle, name: &[u8]) -> Result {
     set_name(&comm.get()?.core.name, name)
 }
@@ -83,13 +163,12 @@ pub fn comm_get_name(comm: CommHandle, name: Array<u8>, length: &Cell<c_int>) ->
 }
 
 pub fn comm_set_info(comm: CommHandle, info: InfoHandle) -> Result {
-    comm.get().and_then(|_| info.check_hints())
+    comm.get()?.hints.update(&info.hints()?);
+    Ok(())
 }
 
-/// No hint changes what a communicator does, so none is in use.
 pub fn comm_get_info(comm: CommHandle, used: &Cell<InfoHandle>) -> Result {
-    comm.get()?;
-    used.set(Info::default().register()?);
+    used.set(comm.get()?.hints.to_info().register()?);
     Ok(())
 }
 

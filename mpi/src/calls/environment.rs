@@ -17,8 +17,6 @@ pub fn init(_: Argc, _: Argv) -> Result {
 
 /// The engine is thread-safe at no cost, so each level is granted as asked.
 pub fn init_thread(_: Argc, _: Argv, required: c_int, provided: &Cell<c_int>) -> Result {
-    let levels = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE];
-    ensure!(levels.contains(&required), MPI_ERR_ARG, "{required} is none of the MPI_THREAD_ levels");
     library::initialize(required)?;
     provided.set(required);
     Ok(())
@@ -72,11 +70,20 @@ pub fn abi_get_version(major: &Cell<c_int>, minor: &Cell<c_int>) -> Result {
 }
 
 pub fn abi_get_info(new: &Cell<InfoHandle>) -> Result {
-    let mut info = Info::default();
-    for key in ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"] {
-        info.set(key.as_bytes(), b"8");
-    }
+    let info = Info::from_iter(["mpi_aint_size", "mpi_count_size", "mpi_offset_size"].map(|key| (key, "8")));
     new.set(if cfg!(mpich) { MPI_INFO_NULL } else { info.register()? });
+    Ok(())
+}
+
+/// For each kind of hardware, whether this rank is bound within one part of it.
+pub fn get_hw_resource_info(new: &Cell<InfoHandle>) -> Result {
+    let parts = tagrail::hardware::own_parts()?.into_iter();
+    new.set(
+        parts
+            .map(|(kind, part)| (kind.to_string(), part.is_some().to_string()))
+            .collect::<Info>()
+            .register()?,
+    );
     Ok(())
 }
 
@@ -116,9 +123,7 @@ pub fn wtick() -> f64 {
 pub fn alloc_mem(size: i64, info: InfoHandle, base: &Cell<usize>) -> Result {
     const CACHE_LINE: usize = 64;
     let (heap, size) = (engine()?.heap(), argument::size(size, "size")?);
-    let hint = (info != MPI_INFO_NULL).then(|| info.get()).transpose()?.and_then(|info| {
-        str::from_utf8(info.get(b"mpi_minimum_memory_alignment")?).ok()?.trim().parse::<usize>().ok()
-    });
+    let hint = info.hints()?.text("mpi_minimum_memory_alignment").and_then(|text| text.parse::<usize>().ok());
     let alignment = hint.filter(|hint| hint.is_power_of_two()).unwrap_or(0).max(CACHE_LINE);
     let layout = Layout::from_size_align(size, alignment);
     let layout = layout.map_err(|_| failure!(MPI_ERR_NO_MEM, "{size} bytes do not fit the address space"))?;

@@ -3,33 +3,58 @@
 use super::*;
 use crate::failure::{Code, Failure};
 use crate::objects::codes;
-use crate::objects::errhandler::Errhandler;
+use crate::objects::errhandler::{Errhandler, Function};
 
-pub fn comm_create_errhandler(
-    function: Option<CommErrhandlerFunction>,
-    new: &Cell<ErrhandlerHandle>,
-) -> Result {
+type New<'a> = &'a Cell<ErrhandlerHandle>;
+
+fn create<const KIND: u32>(function: Option<Function<Handle<KIND>>>, null: Handle<KIND>, new: New) -> Result {
     let function =
         function.ok_or_else(|| failure!(MPI_ERR_ARG, "the handler's function is a null pointer"))?;
-    new.set(Errhandler::new(function).lend()?);
+    new.set(Errhandler::new(function, null).lend()?);
     Ok(())
+}
+
+fn requested(code: c_int) -> Failure {
+    let text = codes::text(code).unwrap_or_default();
+    let cause = format!("the program raised error {code}: {}", String::from_utf8_lossy(&text));
+    Failure::new(Code::Requested(code), cause)
+}
+
+pub fn comm_create_errhandler(function: Option<CommErrhandlerFunction>, new: New) -> Result {
+    create(function, MPI_COMM_NULL, new)
 }
 
 pub fn comm_set_errhandler(comm: CommHandle, handler: ErrhandlerHandle) -> Result {
-    comm.get()?.set_handler(handler.get()?);
+    comm.local()?.set_handler(handler.get_for(MPI_COMM_NULL)?);
     Ok(())
 }
 
-pub fn comm_get_errhandler(comm: CommHandle, handler: &Cell<ErrhandlerHandle>) -> Result {
-    handler.set(comm.get()?.handler().unwrap_or(Errhandler::FATAL).lend()?);
+pub fn comm_get_errhandler(comm: CommHandle, handler: New) -> Result {
+    handler.set(comm.local()?.handler().unwrap_or(Errhandler::FATAL).lend()?);
     Ok(())
 }
 
 pub fn comm_call_errhandler(comm: CommHandle, code: c_int) -> Result {
-    comm.get()?;
-    let text = codes::text(code).unwrap_or_default();
-    let cause = format!("the program raised error {code}: {}", String::from_utf8_lossy(&text));
-    Err(Failure::new(Code::Requested(code), cause))
+    comm.local().and_then(|_| Err(requested(code)))
+}
+
+pub fn session_create_errhandler(function: Option<SessionErrhandlerFunction>, new: New) -> Result {
+    create(function, MPI_SESSION_NULL, new)
+}
+
+pub fn session_set_errhandler(session: SessionHandle, handler: ErrhandlerHandle) -> Result {
+    let session = session.get()?;
+    *lock(&session.handler) = handler.get_for(MPI_SESSION_NULL)?;
+    Ok(())
+}
+
+pub fn session_get_errhandler(session: SessionHandle, handler: New) -> Result {
+    handler.set(lock(&session.get()?.handler).lend()?);
+    Ok(())
+}
+
+pub fn session_call_errhandler(session: SessionHandle, code: c_int) -> Result {
+    session.get().and_then(|_| Err(requested(code)))
 }
 
 pub fn errhandler_free(handler: &Cell<ErrhandlerHandle>) -> Result {

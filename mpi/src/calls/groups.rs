@@ -7,8 +7,9 @@ use crate::objects::communicator::rank_in;
 
 type New<'a> = &'a Cell<GroupHandle>;
 
-fn register(group: Group, new: New) -> Result {
-    new.set(GroupHandle::register(group)?);
+/// Registers a group that was made from the `parents`.
+fn register(group: Group, parents: &[GroupHandle], new: New) -> Result {
+    new.set(GroupHandle::register(group, parents.iter().find_map(|parent| parent.session()))?);
     Ok(())
 }
 
@@ -29,7 +30,9 @@ pub(super) fn similarity(similarity: Similarity, if_identical: c_int) -> c_int {
 }
 
 pub fn comm_group(comm: CommHandle, new: New) -> Result {
-    register(comm.get()?.core.group().clone(), new)
+    let comm = comm.get()?;
+    new.set(GroupHandle::register(comm.core.group().clone(), comm.session.clone())?);
+    Ok(())
 }
 
 pub fn group_size(group: GroupHandle, size: &Cell<c_int>) -> Result {
@@ -66,31 +69,31 @@ pub fn group_translate_ranks(
 }
 
 pub fn group_union(one: GroupHandle, other: GroupHandle, new: New) -> Result {
-    register(one.get()?.union(other.get()?), new)
+    register(one.get()?.union(other.get()?), &[one, other], new)
 }
 
 pub fn group_intersection(one: GroupHandle, other: GroupHandle, new: New) -> Result {
-    register(one.get()?.intersection(other.get()?), new)
+    register(one.get()?.intersection(other.get()?), &[one, other], new)
 }
 
 pub fn group_difference(one: GroupHandle, other: GroupHandle, new: New) -> Result {
-    register(one.get()?.difference(other.get()?), new)
+    register(one.get()?.difference(other.get()?), &[one, other], new)
 }
 
 pub fn group_incl(group: GroupHandle, count: c_int, listed: Array<c_int>, new: New) -> Result {
-    register(group.get()?.include(ranks(&listed, count)?)?, new)
+    register(group.get()?.include(ranks(&listed, count)?)?, &[group], new)
 }
 
 pub fn group_excl(group: GroupHandle, count: c_int, listed: Array<c_int>, new: New) -> Result {
-    register(group.get()?.exclude(ranks(&listed, count)?)?, new)
+    register(group.get()?.exclude(ranks(&listed, count)?)?, &[group], new)
 }
 
 pub fn group_range_incl(group: GroupHandle, count: c_int, listed: Array<RankRange>, new: New) -> Result {
-    register(group.get()?.include_ranges(&ranges(&listed, count)?)?, new)
+    register(group.get()?.include_ranges(&ranges(&listed, count)?)?, &[group], new)
 }
 
 pub fn group_range_excl(group: GroupHandle, count: c_int, listed: Array<RankRange>, new: New) -> Result {
-    register(group.get()?.exclude_ranges(&ranges(&listed, count)?)?, new)
+    register(group.get()?.exclude_ranges(&ranges(&listed, count)?)?, &[group], new)
 }
 
 pub fn group_free(group: &Cell<GroupHandle>) -> Result {

@@ -14,8 +14,12 @@ pub fn info_create(info: &Cell<InfoHandle>) -> Result {
     Ok(())
 }
 
-pub fn info_create_env(_argc: c_int, _argv: Array<*mut u8>, info: &Cell<InfoHandle>) -> Result {
-    info.set(Info::environment().register()?);
+#[allow(unsafe_code)]
+pub fn info_create_env(argc: c_int, argv: Array<*mut u8>, info: &Cell<InfoHandle>) -> Result {
+    // SAFETY: MPI asks for the arguments of `main`, or none.
+    let words =
+        argv.values(argument::size(argc, "argc")?)?.map(|word| unsafe { argument::text(word, "argv") });
+    info.set(Info::environment(words.map(|word| word.map(Vec::from)).collect::<Result<_>>()?).register()?);
     Ok(())
 }
 
@@ -64,13 +68,21 @@ pub fn info_get_string(
     value: Array<u8>,
     flag: &Flag,
 ) -> Result {
-    look_up(info, key, flag, |text| {
-        if argument::size(room.get(), "buflen")? > 0 {
-            value.write(text, room.get())?;
-        }
-        room.set(text.len() as c_int + 1);
-        Ok(())
-    })
+    look_up(info, key, flag, |text| write_measured(text, room, "buflen", &value))
+}
+
+/// Stores what fits of `text`, and turns `room` into the room that all of it needs.
+pub(super) fn write_measured(
+    text: &[u8],
+    room: &Cell<c_int>,
+    name: &'static str,
+    into: &Array<u8>,
+) -> Result {
+    if argument::size(room.get(), name)? > 0 {
+        into.write(text, room.get())?;
+    }
+    room.set(text.len() as c_int + 1);
+    Ok(())
 }
 
 pub fn info_get_valuelen(info: InfoHandle, key: &[u8], length: &Cell<c_int>, flag: &Flag) -> Result {

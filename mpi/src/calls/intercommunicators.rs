@@ -16,7 +16,8 @@ pub fn comm_remote_size(comm: CommHandle, size: &Cell<c_int>) -> Result {
 }
 
 pub fn comm_remote_group(comm: CommHandle, new: &Cell<GroupHandle>) -> Result {
-    new.set(GroupHandle::register(comm.get()?.remote()?.clone())?);
+    let comm = comm.get()?;
+    new.set(GroupHandle::register(comm.remote()?.clone(), comm.session.clone())?);
     Ok(())
 }
 

@@ -16,6 +16,7 @@ pub mod decoding;
 pub mod environment;
 pub mod errors;
 pub mod forms;
+pub mod fortran;
 pub mod groups;
 pub mod info;
 pub mod integers;
@@ -26,6 +27,7 @@ pub mod partitioned;
 pub mod receive;
 pub mod reductions;
 pub mod send;
+pub mod sessions;
 pub mod status;
 pub mod topologies;
 

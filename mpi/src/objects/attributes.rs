@@ -2,22 +2,29 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::lock;
 use super::registry::Registry;
 use crate::abi::*;
-use crate::failure::{Code, Failure, Result, failure};
+use crate::failure::{Code, Failure, Result, ensure, failure};
 
 pub type CopyFunction<H> =
     unsafe extern "C-unwind" fn(H, c_int, usize, usize, *mut usize, *mut c_int) -> c_int;
 pub type DeleteFunction<H> = unsafe extern "C-unwind" fn(H, c_int, usize, usize) -> c_int;
 
-static KEYS: Registry<Key, KeyvalHandle> =
+static KEYS: Registry<Entry, KeyvalHandle> =
     Registry::new("attribute key", MPI_ERR_KEYVAL, Handle::new(MPI_KEYVAL_INVALID as u32));
 
 /// The callbacks of every kind of object differ only in the kind of their first argument.
 type AnyHandle = Handle<0>;
+
+/// A key's number stays taken while the program or any value holds the key.
+struct Entry {
+    key: Weak<Key>,
+    /// Until the program frees it.
+    held: Mutex<Option<Arc<Key>>>,
+}
 
 struct Key {
     number: c_int,
@@ -26,6 +33,12 @@ struct Key {
     copy: Option<CopyFunction<AnyHandle>>,
     delete: Option<DeleteFunction<AnyHandle>>,
     extra_state: usize,
+}
+
+impl Drop for Key {
+    fn drop(&mut self) {
+        _ = KEYS.remove(Handle::new(self.number as u32));
+    }
 }
 
 pub fn create_key<const KIND: u32>(
@@ -42,20 +55,31 @@ pub fn create_key<const KIND: u32>(
             ),
         )
     };
-    let key =
-        |handle: KeyvalHandle| Key { number: handle.bits() as c_int, kind: KIND, copy, delete, extra_state };
-    Ok(KEYS.insert_with(|handle| Arc::new(key(handle)))?.bits() as c_int)
+    let entry = |handle: KeyvalHandle| {
+        let key = Arc::new(Key { number: handle.bits() as c_int, kind: KIND, copy, delete, extra_state });
+        Arc::new(Entry { key: Arc::downgrade(&key), held: Mutex::new(Some(key)) })
+    };
+    Ok(KEYS.insert_with(entry)?.bits() as c_int)
 }
 
-/// Ends the program's use of a key for objects like `like`. Values that have the key keep it.
+/// Ends the program's use of a key for objects like `like`. While values have the key, it can be freed
+/// again: delete callbacks often free their own key.
 pub fn free_key<const KIND: u32>(_like: Handle<KIND>, number: c_int) -> Result {
-    find_key(KIND, number)?;
-    KEYS.remove(Handle::new(number as u32)).map(drop)
+    let entry = KEYS.share(Handle::new(number as u32))?;
+    let _key = check_key(entry.key.upgrade(), KIND, number)?;
+    *lock(&entry.held) = None;
+    Ok(())
 }
 
 fn find_key(kind: u32, number: c_int) -> Result<Arc<Key>> {
-    let key = Some(KEYS.share(Handle::new(number as u32))?).filter(|key| key.kind == kind);
-    key.ok_or_else(|| failure!(MPI_ERR_KEYVAL, "the attribute key {number:#x} is for another kind of object"))
+    let key = lock(&KEYS.share(Handle::new(number as u32))?.held).clone();
+    check_key(key, kind, number)
+}
+
+fn check_key(key: Option<Arc<Key>>, kind: u32, number: c_int) -> Result<Arc<Key>> {
+    let key = key.ok_or_else(|| failure!(MPI_ERR_KEYVAL, "the attribute key {number:#x} has been freed"))?;
+    ensure!(key.kind == kind, MPI_ERR_KEYVAL, "the attribute key {number:#x} is for another kind of object");
+    Ok(key)
 }
 
 /// One object's attributes, oldest first.

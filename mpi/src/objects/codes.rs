@@ -74,7 +74,9 @@ pub fn add(class: Option<c_int>) -> Result<c_int> {
     }
     let code = codes.added.last_key_value().map_or(MPI_ERR_LASTCODE, |(&last, _)| last) + 1;
     codes.added.insert(code, Added { class: class.unwrap_or(code), text: None });
-    codes.note_last_class();
+    if class.is_none() {
+        LAST_USED.store(code, Relaxed);
+    }
     Ok(code)
 }
 
@@ -84,10 +86,12 @@ pub fn remove(code: c_int, is_class: bool) -> Result {
     let noun = if is_class { "class" } else { "code" };
     ensure!((added.class == code) == is_class, MPI_ERR_ARG, "{code} was not added as an error {noun}");
     ensure!(added.text.is_none(), MPI_ERR_OTHER, "error {noun} {code} still has a string; remove that first");
-    let used = codes.added.iter().any(|(&other, added)| added.class == code && other != code);
+    let used = is_class && codes.added.range(code + 1..).any(|(_, added)| added.class == code);
     ensure!(!used, MPI_ERR_OTHER, "error class {code} still has codes; remove those first");
     codes.added.remove(&code);
-    codes.note_last_class();
+    if code == LAST_USED.load(Relaxed) {
+        codes.note_last_class();
+    }
     Ok(())
 }
 

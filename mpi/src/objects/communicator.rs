@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 use std::hint::cold_path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tagrail::base::Peer;
@@ -11,9 +13,12 @@ use tagrail::group::Group;
 use tagrail::tagged::{Envelope, Pattern};
 
 use super::attributes::Attributes;
-use super::buffer::{PROCESS, SendBuffer};
+use super::buffer::{self, SendBuffer};
 use super::errhandler::Errhandler;
+use super::hints::Hints;
+use super::info::Info;
 use super::registry::{Registry, Shortcuts};
+use super::session::Session;
 use super::{library, lock};
 use crate::abi::*;
 use crate::failure::{Failure, Result, ensure, failure};
@@ -32,6 +37,11 @@ pub struct Communicator {
     pub keeps_ranks: bool,
     pub attributes: Attributes,
     pub buffer: SendBuffer,
+    pub hints: Hints,
+    /// `None` in the world model.
+    pub session: Option<Arc<Session>>,
+    /// False while an `MPI_Comm_idup` is making it.
+    is_ready: AtomicBool,
     /// `None` until the program sets one, here or in an ancestor.
     handler: Mutex<Option<Errhandler>>,
 }
@@ -42,7 +52,7 @@ pub fn predefine(engine: &'static Engine) {
         (&SELF, Comm::alone(engine.me()), MPI_COMM_SELF, "MPI_COMM_SELF"),
     ] {
         *lock(&core.name) = name.into();
-        SHORTCUTS.add(handle, place.get_or_init(|| Communicator::new(engine, core, handle, None)));
+        SHORTCUTS.add(handle, place.get_or_init(|| Communicator::new(engine, core, handle, None, None)));
     }
 }
 
@@ -51,13 +61,21 @@ pub fn forget_all() {
     SHORTCUTS.close();
 }
 
-/// Who handles an error on `comm`. Without a valid one that is `MPI_COMM_SELF`, as MPI-4 has it; but where
-/// the program has set no handler there it is `MPI_COMM_WORLD`, as older programs expect.
-pub fn handler_for(comm: CommHandle) -> (CommHandle, Errhandler) {
-    let set = |comm: CommHandle| Some((comm, comm.get().ok()?.handler()?));
-    let found =
-        if comm.get().is_ok() { set(comm) } else { set(MPI_COMM_SELF).or_else(|| set(MPI_COMM_WORLD)) };
-    found.unwrap_or((comm, Errhandler::FATAL))
+/// Who handles an error of `owner`, and the handle that it is told. An owner is a communicator, a session,
+/// a session's group, or the handler itself that a constructor was given.
+///
+/// Without a valid one it is `MPI_COMM_SELF`, as MPI-4 has it; but where the program has set no handler there
+/// it is `MPI_COMM_WORLD`, as older programs expect.
+pub fn handler_for(owner: CommHandle) -> (CommHandle, Errhandler) {
+    let set = |comm: CommHandle| Some((comm, comm.local().ok()?.handler()?));
+    let session = SessionHandle::get(owner.cast()).ok().or_else(|| GroupHandle::session(owner.cast()));
+    let found = match (session, ErrhandlerHandle::get(owner.cast())) {
+        _ if owner.local().is_ok() => set(owner),
+        (Some(session), _) => Some((session.handle.cast(), lock(&session.handler).clone())),
+        (_, Ok(handler)) => Some((handler.null_owner(), handler)),
+        _ => set(MPI_COMM_SELF).or_else(|| set(MPI_COMM_WORLD)),
+    };
+    found.unwrap_or((owner, Errhandler::FATAL))
 }
 
 impl Communicator {
@@ -66,6 +84,7 @@ impl Communicator {
         core: Comm,
         handle: CommHandle,
         handler: Option<Errhandler>,
+        session: Option<Arc<Session>>,
     ) -> Arc<Self> {
         Arc::new(Self {
             keeps_ranks: core.addressees().peers().eq((0..core.addressees().size()).map(Peer)),
@@ -74,17 +93,35 @@ impl Communicator {
             handle,
             attributes: Attributes::new(handle),
             buffer: SendBuffer::new(),
+            hints: Hints::default(),
+            session,
+            is_ready: true.into(),
             handler: Mutex::new(handler),
         })
     }
 
+    pub fn register(
+        engine: &'static Engine,
+        core: Comm,
+        handler: Option<Errhandler>,
+        session: Option<Arc<Session>>,
+    ) -> Result<CommHandle> {
+        let handle = COMMUNICATORS.insert_with(|handle| Self::new(engine, core, handle, handler, session))?;
+        handle.set_ready(true).map(|()| handle)
+    }
+
     /// Registers a communicator that was made from this one.
     pub fn adopt(&self, core: Option<Comm>) -> Result<CommHandle> {
-        let Some(core) = core else { return Ok(MPI_COMM_NULL) };
-        let handle =
-            COMMUNICATORS.insert_with(|handle| Self::new(self.engine, core, handle, self.handler()))?;
-        SHORTCUTS.add(handle, COMMUNICATORS.get(handle)?);
-        Ok(handle)
+        core.map_or(Ok(MPI_COMM_NULL), |core| {
+            Self::register(self.engine, core, self.handler(), self.session.clone())
+        })
+    }
+
+    /// The buffer of its buffered sends: its own, or else its session's, or else the process's.
+    pub fn send_buffer(&self) -> &SendBuffer {
+        let mut buffers =
+            [&self.buffer].into_iter().chain(self.session.iter().map(|session| &session.buffer));
+        buffers.find(|buffer| buffer.is_attached()).unwrap_or(&buffer::PROCESS)
     }
 
     /// Itself, unless it is an intercommunicator.
@@ -104,11 +141,6 @@ impl Communicator {
 
     pub fn set_handler(&self, handler: Errhandler) {
         *lock(&self.handler) = Some(handler);
-    }
-
-    /// The buffer of its buffered sends.
-    pub fn send_buffer(&self) -> &SendBuffer {
-        if self.buffer.is_attached() { &self.buffer } else { &PROCESS }
     }
 
     /// Deletes the attributes, and waits for the buffered sends.
@@ -186,13 +218,12 @@ pub fn rank_in(group: &Group, peer: Peer) -> c_int {
 }
 
 impl CommHandle {
-    fn predefined(self) -> Result<Option<&'static Arc<Communicator>>> {
-        library::engine()?;
-        Ok(match self {
+    fn predefined(self) -> Option<&'static Arc<Communicator>> {
+        match self {
             MPI_COMM_WORLD => WORLD.get(),
             MPI_COMM_SELF => SELF.get(),
             _ => None,
-        })
+        }
     }
 
     /// The same as [`get`](Self::get), if that needs no search.
@@ -201,7 +232,7 @@ impl CommHandle {
         SHORTCUTS.get(self)
     }
 
-    /// The communicator, between `MPI_Init` and `MPI_Finalize`.
+    /// The communicator, if it can communicate.
     #[inline(always)]
     pub fn get(self) -> Result<&'static Communicator> {
         SHORTCUTS.get(self).map_or_else(|| self.look_up(), Ok)
@@ -210,18 +241,55 @@ impl CommHandle {
     #[cold]
     #[inline(never)]
     fn look_up(self) -> Result<&'static Communicator> {
-        self.predefined()?.map_or_else(|| COMMUNICATORS.get(self), |comm| Ok(&**comm))
+        let comm = self.local()?;
+        let is_ready = comm.is_ready.load(Acquire);
+        ensure!(is_ready, MPI_ERR_COMM, "the MPI_Comm_idup that makes the communicator has not completed");
+        Ok(comm)
+    }
+
+    /// The communicator, even while an `MPI_Comm_idup` is making it: mpi4py sets its error handler at once.
+    pub fn local(self) -> Result<&'static Communicator> {
+        library::engine()?;
+        if matches!(self, MPI_COMM_WORLD | MPI_COMM_SELF) {
+            library::check_world()?;
+        }
+        let comm = self.predefined().map_or_else(|| COMMUNICATORS.get(self), |comm| Ok(&**comm))?;
+        if comm.session.is_some() { Ok(comm) } else { library::check_world().map(|()| comm) }
     }
 
     pub fn share(self) -> Result<Arc<Communicator>> {
-        self.predefined()?.map_or_else(|| COMMUNICATORS.share(self), |comm| Ok(comm.clone()))
+        self.get().and_then(|_| self.share_local())
+    }
+
+    fn share_local(self) -> Result<Arc<Communicator>> {
+        self.predefined().map_or_else(|| COMMUNICATORS.share(self), |comm| Ok(comm.clone()))
+    }
+
+    pub fn set_ready(self, is_ready: bool) -> Result {
+        let comm = COMMUNICATORS.get(self)?;
+        comm.is_ready.store(is_ready, Release);
+        if is_ready {
+            SHORTCUTS.add(self, comm)
+        } else {
+            SHORTCUTS.remove(self)
+        }
+        Ok(())
+    }
+
+    /// Gives a new communicator, or the null one, its hints.
+    pub fn with_hints(self, hints: &Info) -> Result<Self> {
+        if self != MPI_COMM_NULL {
+            self.local()?.hints.update(hints);
+        }
+        Ok(self)
     }
 
     pub fn free(self) -> Result {
-        if self.predefined()?.is_some() {
+        self.local()?;
+        if self.predefined().is_some() {
             return Err(failure!(MPI_ERR_COMM, "a predefined communicator cannot be freed").on(self));
         }
-        self.share()?.close()?;
+        self.share_local()?.close()?;
         SHORTCUTS.remove(self);
         COMMUNICATORS.remove(self).map(drop)
     }

@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex};
 use super::registry::Registry;
 use super::{codes, library, lock};
 use crate::abi::*;
-use crate::failure::Result;
+use crate::failure::{Result, ensure};
 
 static HANDLERS: Registry<Custom, ErrhandlerHandle> =
     Registry::new("error handler", MPI_ERR_ERRHANDLER, MPI_ERRHANDLER_NULL);
+
+pub type Function<H> = unsafe extern "C-unwind" fn(*mut H, *mut c_int, ...);
 
 #[derive(Clone)]
 pub enum Errhandler {
@@ -20,6 +22,8 @@ pub enum Errhandler {
 
 pub struct Custom {
     function: CommErrhandlerFunction,
+    /// The null handle of the kind of object that it is for.
+    null_owner: CommHandle,
     /// Its handle, and how many frees of it the program still owes.
     lent: Mutex<(ErrhandlerHandle, usize)>,
 }
@@ -27,8 +31,18 @@ pub struct Custom {
 impl Errhandler {
     pub const FATAL: Self = Self::Predefined(MPI_ERRORS_ARE_FATAL);
 
-    pub fn new(function: CommErrhandlerFunction) -> Self {
-        Self::Custom(Arc::new(Custom { function, lent: Mutex::new((MPI_ERRHANDLER_NULL, 0)) }))
+    /// A handler for objects of the kind of `null`.
+    pub fn new<const KIND: u32>(function: Function<Handle<KIND>>, null: Handle<KIND>) -> Self {
+        // SAFETY: handles of all kinds are the same transparent word.
+        let function =
+            unsafe { std::mem::transmute::<Function<Handle<KIND>>, CommErrhandlerFunction>(function) };
+        let (null_owner, lent) = (null.cast(), Mutex::new((MPI_ERRHANDLER_NULL, 0)));
+        Self::Custom(Arc::new(Custom { function, null_owner, lent }))
+    }
+
+    /// What it is told when the object that it was given for could not be made.
+    pub fn null_owner(&self) -> CommHandle {
+        if let Self::Custom(custom) = self { custom.null_owner } else { MPI_COMM_NULL }
     }
 
     /// A handle for the program to free. Those of one handler compare equal.
@@ -64,6 +78,14 @@ impl ErrhandlerHandle {
             MPI_ERRORS_ARE_FATAL | MPI_ERRORS_ABORT | MPI_ERRORS_RETURN => Ok(Errhandler::Predefined(self)),
             _ => HANDLERS.share(self).map(Errhandler::Custom),
         }
+    }
+
+    /// The handler, if it suits objects of the kind of `null`.
+    pub fn get_for<const KIND: u32>(self, null: Handle<KIND>) -> Result<Errhandler> {
+        let handler = self.get()?;
+        let suits = matches!(handler, Errhandler::Predefined(_)) || handler.null_owner() == null.cast();
+        ensure!(suits, MPI_ERR_ERRHANDLER, "the error handler {self} was made for another kind of object");
+        Ok(handler)
     }
 
     pub fn free(self) -> Result {

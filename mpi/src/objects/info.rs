@@ -4,35 +4,60 @@ use std::env;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
+use tagrail::boot::Origin;
+use tagrail::engine::Engine;
+
 use super::registry::Registry;
 use super::{library, lock};
 use crate::abi::*;
 use crate::failure::{Result, ensure};
 
 static INFOS: Registry<Mutex<Info>, InfoHandle> = Registry::new("info object", MPI_ERR_INFO, MPI_INFO_NULL);
-static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| Mutex::new(Info::environment()));
+static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| Mutex::new(Info::environment(Vec::new())));
 
 #[derive(Clone, Default)]
 pub struct Info(Vec<(Vec<u8>, Vec<u8>)>);
 
+/// The keys must differ.
+impl<K: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(K, V)> for Info {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(key, value)| (key.as_ref().into(), value.as_ref().into())).collect())
+    }
+}
+
 impl Info {
-    /// What `MPI_INFO_ENV` holds.
-    pub fn environment() -> Self {
-        let mut info = Self::default();
-        let mut words = env::args_os().map(OsStringExt::into_vec);
+    /// How the process was started. Without `words`, its own command line counts.
+    pub fn environment(words: Vec<Vec<u8>>) -> Self {
+        let words =
+            if words.is_empty() { env::args_os().map(OsStringExt::into_vec).collect() } else { words };
+        // The launcher's variables, unlike the engine, are there before and after MPI.
+        let size = match Origin::find(|name| env::var(name).ok()) {
+            Ok(Origin::Socket { size, .. }) => Some(size),
+            Ok(Origin::Alone) => Some(1),
+            _ => library::engine().ok().map(Engine::size),
+        };
         let known = [
-            ("command", words.next()),
-            ("argv", Some(words.collect::<Vec<_>>().join(&b' '))),
-            ("maxprocs", library::engine().ok().map(|engine| engine.size().to_string().into())),
+            ("command", words.first().cloned()),
+            ("argv", words.get(1..).map(|words| words.join(&b' '))),
+            ("maxprocs", size.map(|size| size.to_string().into())),
             ("host", Some(library::host_name())),
+            ("arch", Some(env::consts::ARCH.into())),
             ("wdir", env::current_dir().ok().map(|folder| folder.into_os_string().into_vec())),
         ];
-        for (key, value) in known {
-            if let Some(value) = value.filter(|value| (1..MPI_MAX_INFO_VAL as usize).contains(&value.len())) {
-                info.set(key.as_bytes(), &value);
-            }
-        }
-        info
+        let fits = |value: &Vec<u8>| (1..MPI_MAX_INFO_VAL as usize).contains(&value.len());
+        let known = known.into_iter().filter_map(|(key, value)| Some((key, value.filter(fits)?)));
+        known.collect::<Self>().with_memory_kinds()
+    }
+
+    /// Adds the kinds of memory that buffers may lie in.
+    pub fn with_memory_kinds(mut self) -> Self {
+        self.set(b"mpi_memory_alloc_kinds", b"mpi,system");
+        self
+    }
+
+    /// A hint's value, less the blanks around it.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        str::from_utf8(self.get(key.as_bytes())?).ok().map(str::trim)
     }
 
     pub fn register(self) -> Result<InfoHandle> {
@@ -67,6 +92,11 @@ impl Info {
 impl InfoHandle {
     pub fn get(self) -> Result<MutexGuard<'static, Info>> {
         Ok(lock(if self == MPI_INFO_ENV { &ENVIRONMENT } else { INFOS.get(self)? }))
+    }
+
+    /// A copy of an argument that may be `MPI_INFO_NULL`.
+    pub fn hints(self) -> Result<Info> {
+        if self == MPI_INFO_NULL { Ok(Info::default()) } else { Ok(self.get()?.clone()) }
     }
 
     /// Checks an argument that may be `MPI_INFO_NULL`, and whose hints change nothing.

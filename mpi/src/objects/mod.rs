@@ -8,12 +8,14 @@ pub mod datatype;
 pub mod errhandler;
 pub mod generalized;
 pub mod group;
+pub mod hints;
 pub mod info;
 pub mod library;
 pub mod message;
 pub mod op;
 mod registry;
 pub mod request;
+pub mod session;
 pub mod tracked;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -47,7 +47,8 @@ pub fn entries(table: &Table) -> String {
                 (Some(body), Some(_)) => ("C", signature(function, width), call(function, body, width)),
                 (Some(body), None) => {
                     let names: Vec<_> = function.parameters.iter().map(|&(name, _)| name).collect();
-                    let comm = comm_position(function).map_or("MPI_COMM_NULL", |position| names[position]);
+                    let comm =
+                        owner(function).map_or("MPI_COMM_NULL".into(), |name| format!("{name}.cast()"));
                     let signature = signature(function, width);
                     text += &format!(
                         "unsafe extern \"C-unwind\" fn own_{name}{} {{ guard(\"{name}\", {comm}, || {}) }}\n",
@@ -67,7 +68,12 @@ pub fn entries(table: &Table) -> String {
     text
 }
 
-/// The parameter whose communicator's error handler gets the function's errors.
+/// The parameter that leads to the handler of the function's errors.
+fn owner(function: &Function) -> Option<&str> {
+    let first = |base| function.parameters.iter().find(|(_, kind)| kind.is(base)).map(|&(name, _)| name);
+    ["Comm", "Session", "Errhandler", "Group"].into_iter().find_map(first)
+}
+
 fn comm_position(function: &Function) -> Option<usize> {
     function.parameters.iter().position(|(_, kind)| kind.is("Comm"))
 }
