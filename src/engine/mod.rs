@@ -28,8 +28,8 @@ pub use messages::{Message, Request};
 pub use partitioned::{Partitioned, Side};
 pub use recall::{Receipt, Sending};
 use service::{Alarm, Service};
-pub use topologies::{Edges, Shape};
 pub use sharing::Sharing;
+pub use topologies::{Edges, Shape};
 
 use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};
 use crate::boot::Boot;
