@@ -71,7 +71,10 @@ impl Error {
     #[cold]
     #[doc(hidden)]
     pub fn system(what: &str, cause: impl Into<std::io::Error>) -> Self {
-        Self::new(ErrorKind::System, format!("cannot {what}: {}", cause.into()))
+        let cause = cause.into();
+        let is_out_of_files = cause.raw_os_error() == Some(libc::EMFILE);
+        let advice = if is_out_of_files { "; raise the limit with ulimit -n" } else { "" };
+        Self::new(ErrorKind::System, format!("cannot {what}: {cause}{advice}"))
     }
 
     /// What went wrong.

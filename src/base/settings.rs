@@ -45,7 +45,7 @@ macro_rules! settings {
 }
 
 settings! {
-    /// The links allowed, from `shm`, `verbs` and `tcp`. The `tcp` link is not built yet.
+    /// The links allowed, from `shm`, `verbs` and `tcp`.
     links: Links = ("TAGRAIL_LINKS", "shm,verbs,tcp", links),
     /// The RDMA devices or ports allowed, such as `rxe0,mlx5_1:1`. Unset allows every active port.
     devices: Vec<DeviceChoice> = ("TAGRAIL_DEVICES", "", devices),
@@ -64,7 +64,7 @@ settings! {
     /// Whether the program's buffers stay registered between transfers: `on`, `off`, or `auto` for wherever
     /// that is certain to be right. With `on`, the program promises not to use `MADV_GUARD_INSTALL` on them.
     registration_cache: Caching = ("TAGRAIL_REGISTRATION_CACHE", "auto", caching),
-    /// How long a peer on the network may fail to answer before that is an error.
+    /// How long a rank waits, once its last rail to a peer is down, before that is an error.
     peer_timeout: Duration = ("TAGRAIL_PEER_TIMEOUT", "120s", duration),
 }
 
@@ -75,6 +75,8 @@ pub struct Links {
     pub shm: bool,
     /// RDMA verbs.
     pub verbs: bool,
+    /// TCP.
+    pub tcp: bool,
 }
 
 /// When registrations are kept.
@@ -154,12 +156,12 @@ pub fn duration(text: &str) -> Parsed<Duration> {
 }
 
 fn links(list: &str) -> Parsed<Links> {
-    let mut links = Links { shm: false, verbs: false };
+    let mut links = Links { shm: false, verbs: false, tcp: false };
     for item in items(list) {
         match item.to_lowercase().as_str() {
             "shm" => links.shm = true,
             "verbs" => links.verbs = true,
-            "tcp" => {}
+            "tcp" => links.tcp = true,
             _ => {
                 let good = nearest(item, ["shm", "verbs", "tcp"]);
                 return Err(format!(
@@ -168,8 +170,8 @@ fn links(list: &str) -> Parsed<Links> {
             }
         }
     }
-    if !links.shm && !links.verbs {
-        return Err("no link is left, since tcp is not built yet; allow shm or verbs too".into());
+    if !links.shm && !links.verbs && !links.tcp {
+        return Err("no link is left; allow shm, verbs or tcp".into());
     }
     Ok(links)
 }

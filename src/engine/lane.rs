@@ -8,8 +8,7 @@ use tagrail_sys::biased::{Biased, Guard};
 use super::{Core, Engine};
 use crate::base::{Error, LaneId, Peer, Result};
 use crate::collective::Runner;
-use crate::link::Card;
-use crate::link::verbs::Verbs;
+use crate::link::{Card, Networks};
 use crate::tagged::Tagged;
 
 /// Polls between two runs of a lane's timers, which need the clock.
@@ -18,7 +17,7 @@ const POLLS_PER_TICK: u32 = 256;
 /// One independent copy of the protocols.
 pub struct Lane {
     /// Its messages.
-    pub tagged: Tagged<Verbs>,
+    pub tagged: Tagged<Networks>,
     /// Its collectives.
     pub collectives: Runner,
     is_used: bool,
@@ -43,7 +42,7 @@ pub(super) struct LaneCell {
 }
 
 impl LaneCell {
-    pub fn new(id: LaneId, tagged: Tagged<Verbs>) -> Self {
+    pub fn new(id: LaneId, tagged: Tagged<Networks>) -> Self {
         let lane = Biased::new(Lane { tagged, collectives: Runner::default(), is_used: false });
         Self { id, lane, beat: 0.into(), is_watched: false.into() }
     }
@@ -136,7 +135,7 @@ impl Core {
 
     #[cold]
     fn explain(&self, error: Error) -> Error {
-        self.adapter_failure.clone().unwrap_or(error)
+        self.journal.adapter_failure.clone().unwrap_or(error)
     }
 }
 

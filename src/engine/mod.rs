@@ -7,6 +7,7 @@ mod collectives;
 mod communicators;
 mod direct;
 mod founding;
+mod journal;
 mod lane;
 mod messages;
 mod partitioned;
@@ -22,6 +23,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use journal::Journal;
 pub use lane::Lane;
 use lane::LaneCell;
 pub use messages::{Message, Request};
@@ -35,6 +37,7 @@ use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};
 use crate::boot::Boot;
 use crate::comm::Contexts;
 use crate::link::shm::Door;
+use crate::link::tcp::Switchboard;
 use crate::link::verbs::Adapter;
 use crate::memory::Heap;
 
@@ -56,8 +59,8 @@ struct Core {
     contexts: Contexts,
     door: Arc<Door>,
     adapter: Option<Arc<Adapter>>,
-    /// Why there is no adapter, which matters only once a peer needs one.
-    adapter_failure: Option<Error>,
+    switchboard: Option<Arc<Switchboard>>,
+    journal: Arc<Journal>,
     alarm: Alarm,
     heap: Arc<Heap>,
     boot: Boot,
@@ -68,12 +71,11 @@ struct Core {
 impl Engine {
     /// Joins the job that the environment describes, or makes one of this process alone.
     pub fn start() -> Result<Self> {
-        let (core, card) = Core::new()?;
-        let core = Arc::new(core);
+        let core = Arc::new(Core::new()?);
         // Before the barrier: the first rank to leave it may call this one at once.
         let service = Mutex::new(Some(Service::start(Arc::clone(&core))?));
         let engine = Self { core, service };
-        engine.core.boot.publish(&card.encode())?;
+        engine.core.boot.publish(&engine.core.journal.card.encode())?;
         engine.core.boot.barrier()?;
         Ok(engine)
     }
@@ -85,6 +87,7 @@ impl Engine {
         let core = &*self.core;
         core.lanes.iter().try_for_each(|cell| cell.lock().tagged.check())?;
         self.wait_until(|| Ok(core.lanes.iter().all(|cell| cell.lock().tagged.is_settled()).then_some(())))?;
+        core.journal.close();
         // Until all have arrived, the service thread still serves buffered sends, cancels and replays.
         core.boot.barrier()?;
         self.stop_service();

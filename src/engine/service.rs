@@ -16,6 +16,8 @@ use rustix::io::Errno;
 use super::Core;
 use super::lane::LaneCell;
 use crate::base::{Error, ErrorKind, LANES, Result};
+use crate::link::tcp::Switchboard;
+use crate::link::verbs::Adapter;
 
 /// How soon it looks at the beat of a watched lane. The period doubles while the program keeps polling.
 const SHORTEST_WATCH: Duration = Duration::from_millis(1);
@@ -118,12 +120,13 @@ impl Core {
         }
     }
 
-    /// Sleeps, and then says whether a neighbour nudged and which lanes have news from the network.
+    /// Sleeps, and then says whether a visit is urgent and which lanes have news from the network.
     fn await_events(&self, timeout: Option<Duration>) -> Result<(bool, [bool; LANES])> {
         let sources = [
             Some((self.alarm.event.as_fd(), PollFlags::IN)),
             Some((self.door.descriptor(), PollFlags::IN)),
             self.adapter.as_ref().map(|adapter| (adapter.descriptor(), PollFlags::IN)),
+            self.switchboard.as_ref().map(|switchboard| (switchboard.descriptor(), PollFlags::IN)),
             self.boot.descriptor().map(|launcher| (launcher, PollFlags::RDHUP)),
         ];
         // A source that is absent waits for nothing on the alarm.
@@ -135,7 +138,8 @@ impl Core {
             Ok(_) | Err(Errno::INTR) => {}
             Err(cause) => return Err(Error::system("wait for events", cause)),
         }
-        let [alarm, door, network, launcher] = descriptors.map(|descriptor| !descriptor.revents().is_empty());
+        let [alarm, door, verbs, tcp, launcher] =
+            descriptors.map(|descriptor| !descriptor.revents().is_empty());
         if launcher {
             // The job is over, and nobody is left to end this rank.
             self.boot.abort(1);
@@ -143,12 +147,14 @@ impl Core {
         if alarm {
             let _ = rustix::io::read(&self.alarm.event, &mut [0; 8]);
         }
-        let has_news = self
-            .adapter
-            .as_ref()
-            .filter(|_| network)
-            .map_or(Ok([false; LANES]), |adapter| adapter.service())?;
-        Ok((door && self.door.answer()?, has_news))
+        let (adapter, switchboard) = (self.adapter.as_deref(), self.switchboard.as_deref());
+        let by_verbs = adapter.filter(|_| verbs).map(Adapter::service).transpose()?.unwrap_or_default();
+        let by_tcp = switchboard.filter(|_| tcp).map(Switchboard::service).transpose()?;
+        let (is_urgent, by_tcp) = by_tcp.unwrap_or_default();
+        Ok((
+            is_urgent | (door && self.door.answer()?),
+            std::array::from_fn(|lane| by_verbs[lane] | by_tcp[lane]),
+        ))
     }
 
     /// Does a lane's work until there is none or the program is back, and says when its timers are due.

@@ -21,13 +21,21 @@ impl Core {
                     total.1 += received;
                 }
             }
-            devices.extend(tagged.rails().link().into_iter().flat_map(|verbs| verbs.report()));
+            devices.extend(
+                tagged
+                    .rails()
+                    .link()
+                    .into_iter()
+                    .flat_map(|link| &link.verbs)
+                    .flat_map(|verbs| verbs.report()),
+            );
         }
         let links = by_route.into_iter().map(|(route, (sent, received))| {
             let link = match route {
                 Route::Loopback => "self",
                 Route::Shm => "shm",
-                Route::Network => "verbs",
+                Route::Network if self.adapter.is_some() => "verbs",
+                Route::Network => "tcp",
             };
             let show = |Traffic { messages, bytes }| format!("{messages} messages, {bytes} bytes");
             format!("{link}: sent {}; received {}", show(sent), show(received))

@@ -6,11 +6,14 @@
 mod card;
 mod frame;
 mod network;
+mod networks;
 pub mod shm;
+pub mod tcp;
 pub mod verbs;
 
 pub use card::{Card, Key};
 pub use frame::{
     FRAME_BYTES, Head, PACKED_HEAD_BYTES, Payload, Piece, Sink, garbled, pack_frame, unpack_frames,
 };
-pub use network::{Events, Link, PACKET_BYTES, Remote};
+pub use network::{Events, Link, PACKET_BYTES, RAILS, Rail, Rating, Remote, Tier};
+pub use networks::Networks;

@@ -8,6 +8,7 @@ mod gaps;
 mod heap;
 pub mod pool;
 mod region;
+mod sockets;
 mod watch;
 
 pub use cache::Cache;

@@ -40,7 +40,8 @@ impl Loopback {
 
     pub fn expose(&mut self, region: Region) -> Remote {
         self.exposures += 1;
-        Remote { address: self.exposed.insert((self.exposures, region)) as u64, key: self.exposures }
+        let address = self.exposed.insert((self.exposures, region)) as u64;
+        Remote { address, key: self.exposures, ..Remote::default() }
     }
 
     pub fn conceal(&mut self, remote: Remote) {

@@ -5,14 +5,21 @@
 #![forbid(unsafe_code)]
 
 mod channel;
+mod correspondent;
+mod host;
 mod loopback;
 mod network;
+mod packet;
+mod paths;
+mod rate;
+mod stripes;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub use host::{Acquaintance, Change, Host};
 use loopback::Loopback;
-use network::Network;
+pub use network::Network;
 
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::link::shm::{self, Shm};
@@ -66,8 +73,8 @@ pub struct Rails<L> {
 
 impl<L: Link> Rails<L> {
     /// The channels of rank `me` on `node`, over whichever links it has.
-    pub fn new(me: Peer, node: u64, shm: Option<Shm>, network: Option<L>) -> Self {
-        let (network, loopback) = (network.map(Network::new), Loopback::default());
+    pub fn new(me: Peer, node: u64, shm: Option<Shm>, network: Option<Network<L>>) -> Self {
+        let loopback = Loopback::default();
         Self { shm, network, loopback, me, node, wanted: BTreeSet::new(), failure: None }
     }
 
@@ -96,13 +103,15 @@ impl<L: Link> Rails<L> {
                 shm.add_peer(peer, card);
                 Ok(())
             }
-            (_, Some(network)) if !card.network.is_empty() => network.add_peer(peer, &card),
+            (_, Some(network)) if !(card.verbs.is_empty() && card.tcp.is_empty()) => {
+                network.add_peer(peer, &card)
+            }
             (_, network) => {
                 let place =
                     if is_neighbour { "TAGRAIL_LINKS leaves out shm" } else { "it is on another node" };
                 let who = if network.is_some() { "it" } else { "this rank" };
-                let message = format!("no link reaches {peer}: {place}, and {who} has no RDMA port in use");
-                Err(Error::new(ErrorKind::Unreachable, message + "; `tagrail info` lists the ports"))
+                let message = format!("no link reaches {peer}: {place}, and {who} uses neither RDMA nor TCP");
+                Err(Error::new(ErrorKind::Unreachable, message + "; see TAGRAIL_LINKS and `tagrail info`"))
             }
         }
     }
@@ -167,6 +176,17 @@ impl<L: Link> Rails<L> {
         }
     }
 
+    /// Says that the next frames, to a peer on the network, come in a row and may leave together.
+    pub fn cork(&mut self) {
+        self.network.iter_mut().for_each(Network::cork);
+    }
+
+    /// Sends the frames to `peer` that have waited since [`cork`](Self::cork).
+    pub fn uncork(&mut self, peer: Peer) {
+        let outcome = self.network.as_mut().map_or(Ok(false), |network| network.uncork(peer));
+        self.or_fail(outcome);
+    }
+
     /// Gives what has arrived to `sink`, sends what has waited, and says whether anything happened.
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
@@ -194,7 +214,7 @@ impl<L: Link> Rails<L> {
         match self.route(peer)? {
             Route::Loopback => Some(self.loopback.expose(region)),
             Route::Shm => self.shm.as_ref()?.expose(region),
-            Route::Network => self.link()?.expose(peer, region),
+            Route::Network => self.network.as_mut()?.expose(peer, region),
         }
     }
 
@@ -214,7 +234,7 @@ impl<L: Link> Rails<L> {
             (Some(Route::Loopback), ..) => self.loopback.read(remote, region),
             (Some(Route::Shm), Some(shm), _) => shm.read(peer, remote, region),
             (Some(Route::Network), _, Some(network)) => {
-                let outcome = network.link.read(peer, remote, region, token);
+                let outcome = network.read(peer, remote, region, token, sink);
                 if self.or_fail(outcome) {
                     return;
                 }

@@ -1,150 +1,287 @@
-//! A lane's channels over its network link, and which of them have work to do.
+//! A lane's peers on its network link, and which of them have work to do.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::channel::{Channel, Spares};
+use super::channel::Spares;
+use super::correspondent::Correspondent;
+use super::host::Host;
+use super::packet::{ACKNOWLEDGEMENT, CARD, ECHO, FRAMES, HEADER_BYTES, Header, PING, probe};
+use super::stripes::peer_of;
 use crate::base::{Peer, PeerMap, Result};
-use crate::link::{Card, Events, Head, Link, Payload, Sink};
+use crate::link::{Card, Events, Head, Link, Payload, Rail, Remote, Sink, garbled, unpack_frames};
+use crate::memory::Region;
 
+/// Reliable channels over a link.
 pub struct Network<L> {
-    pub link: L,
-    channels: Channels,
+    pub(super) link: L,
+    peers: Peers,
+    /// Whether more frames are about to follow.
+    is_corked: bool,
 }
 
-#[derive(Default)]
-struct Channels {
-    by_peer: PeerMap<Listed>,
+struct Peers {
+    all: PeerMap<Correspondent>,
     spares: Spares,
     /// The peers with output that is waiting, and those whose timers may be running.
     flushing: Vec<Peer>,
     timing: Vec<Peer>,
+    errands: Vec<(Peer, Errand)>,
+    has_changed: bool,
+    host: Arc<dyn Host>,
 }
 
-#[derive(Default)]
-struct Listed {
-    channel: Channel,
-    is_flushing: bool,
-    is_timing: bool,
+/// A call to the link that one of its events has made necessary.
+enum Errand {
+    Learn(Box<Card>),
+    Echo(Rail),
+    Reset(Rail),
+    Deal,
 }
 
-impl Listed {
-    #[inline]
-    fn list_output(&mut self, peer: Peer, flushing: &mut Vec<Peer>) {
-        if !self.is_flushing && self.channel.has_output() {
-            self.is_flushing = true;
-            flushing.push(peer);
+struct Arrivals<'a, S> {
+    peers: &'a mut Peers,
+    sink: &'a mut S,
+}
+
+impl Peers {
+    /// Changes a peer, if it is known, and then sees to what that leaves to do.
+    fn change(&mut self, peer: Peer, change: impl FnOnce(&mut Correspondent, &dyn Host)) {
+        if let Some(correspondent) = self.all.get_mut(peer) {
+            change(correspondent, &*self.host);
+            self.has_changed = true;
+            correspondent.list(&mut self.flushing, &mut self.timing);
+            if correspondent.stripes.has_waiting() {
+                self.errands.push((peer, Errand::Deal));
+            }
+        }
+    }
+
+    /// Gives up the rails that the peer has found down, but for the one that brought the news.
+    #[cold]
+    fn follow(&mut self, peer: Peer, down: u16, by: Rail) {
+        for rail in (0..u16::BITS as u8).map(Rail).filter(|&rail| down >> rail.0 & 1 != 0 && rail != by) {
+            if self.all.get_mut(peer).is_some_and(|known| known.paths.get_mut(rail).is_some()) {
+                self.change(peer, |known, host| known.fail(rail, "the other end found it so", host));
+                self.errands.push((peer, Errand::Reset(rail)));
+            }
         }
     }
 }
 
-struct Arrivals<'a, S> {
-    channels: &'a mut Channels,
-    sink: &'a mut S,
-}
-
 impl<S: Sink> Events for Arrivals<'_, S> {
-    fn packet(&mut self, peer: Peer, bytes: &[u8]) -> Result<()> {
-        let Channels { by_peer, spares, flushing, timing } = self.channels;
-        let listed = by_peer.get_or_insert_with(peer, Listed::default);
-        listed.channel.receive(peer, bytes, spares, self.sink)?;
-        listed.list_output(peer, flushing);
-        if !std::mem::replace(&mut listed.is_timing, true) {
-            timing.push(peer);
+    #[inline]
+    fn packet(&mut self, peer: Peer, rail: Rail, bytes: &[u8]) -> Result<()> {
+        let Peers { all, spares, flushing, timing, errands, host, .. } = self.peers;
+        let (header, body) =
+            bytes.split_at_checked(HEADER_BYTES).ok_or_else(|| garbled(peer, "a short packet"))?;
+        let header: Header = bytemuck::pod_read_unaligned(header);
+        match header.kind {
+            FRAMES | CARD | ACKNOWLEDGEMENT => {
+                let known = all.get_or_insert_with(peer, || Correspondent::new(peer));
+                known.channel.receive(peer, header, body, spares, |kind, body| {
+                    if kind == FRAMES {
+                        return unpack_frames(peer, body, self.sink);
+                    }
+                    errands
+                        .push((peer, Errand::Learn(Box::new(Card::decode(body)?.masked(&host.card().key)))));
+                    Ok(())
+                })?;
+                known.list(flushing, timing);
+                let down = known.paths.hear(header.report);
+                if down != 0 {
+                    self.peers.follow(peer, down, rail);
+                }
+            }
+            PING => errands.push((peer, Errand::Echo(rail))),
+            ECHO => self.peers.change(peer, |known, host| known.restore(rail, host)),
+            _ => return Err(garbled(peer, "a packet of no known kind")),
         }
         Ok(())
     }
 
-    fn broken(&mut self, peer: Peer) {
-        if let Some(listed) = self.channels.by_peer.get_mut(peer) {
-            listed.channel.rewind();
-            listed.list_output(peer, &mut self.channels.flushing);
-        }
+    fn broken(&mut self, peer: Peer, rail: Rail) {
+        self.peers.change(peer, |known, _| known.channel.rewind(rail));
+    }
+
+    fn down(&mut self, peer: Peer, rail: Rail, cause: &str) {
+        self.peers.change(peer, |known, host| known.fail(rail, cause, host));
     }
 
     fn read_ended(&mut self, token: u64, whole: bool) {
-        self.sink.read_ended(token, whole);
+        self.peers.change(peer_of(token), |known, host| {
+            known.stripes.end(token, whole, &mut known.paths, host.now(), self.sink);
+        });
     }
 }
 
 impl<L: Link> Network<L> {
-    pub fn new(link: L) -> Self {
-        Self { link, channels: Channels::default() }
+    /// The channels of one of `host`'s lanes.
+    pub fn new(link: L, host: Arc<dyn Host>) -> Self {
+        let (all, spares, flushing, timing, errands, has_changed) = Default::default();
+        Self {
+            link,
+            peers: Peers { all, spares, flushing, timing, errands, has_changed, host },
+            is_corked: false,
+        }
     }
 
-    pub fn add_peer(&mut self, peer: Peer, card: &Card) -> Result<()> {
-        self.link.add_peer(peer, card)?;
-        self.channels.by_peer.get_or_insert_with(peer, Listed::default);
+    /// Learns of a peer from the launcher, and so has to tell it this rank's card.
+    pub(super) fn add_peer(&mut self, peer: Peer, card: &Card) -> Result<()> {
+        if self.learn(peer, card)? {
+            let ours = self.peers.host.card().clone().masked(&card.key).encode();
+            self.peers.change(peer, |known, _| known.channel.push_card(&ours));
+        }
         Ok(())
     }
 
-    pub fn remove_peer(&mut self, peer: Peer) {
-        if self.channels.by_peer.remove(peer).is_some() {
-            self.channels.flushing.retain(|&listed| listed != peer);
-            self.channels.timing.retain(|&listed| listed != peer);
+    /// Says whether the card is news.
+    fn learn(&mut self, peer: Peer, card: &Card) -> Result<bool> {
+        let is_new = self.peers.all.get(peer).is_none_or(|known| !known.paths.is_known());
+        if is_new {
+            let ratings = self.link.add_peer(peer, card)?;
+            self.peers.all.get_or_insert_with(peer, || Correspondent::new(peer));
+            self.peers.change(peer, |known, host| known.learn(card, ratings, host));
+        }
+        Ok(is_new)
+    }
+
+    pub(super) fn remove_peer(&mut self, peer: Peer) {
+        if self.peers.all.remove(peer).is_some() {
+            self.peers.flushing.retain(|&listed| listed != peer);
+            self.peers.timing.retain(|&listed| listed != peer);
+            self.peers.errands.retain(|(listed, _)| *listed != peer);
             self.link.remove_peer(peer);
         }
     }
 
     #[inline]
-    pub fn has_peer(&self, peer: Peer) -> bool {
-        self.channels.by_peer.get(peer).is_some()
+    pub(super) fn has_peer(&self, peer: Peer) -> bool {
+        self.peers.all.get(peer).is_some()
     }
 
     /// Takes a frame for a peer that it has, or says that there is no room now.
     #[inline]
-    pub fn send(&mut self, peer: Peer, head: Head, payload: impl Payload) -> Result<bool> {
-        let listed = self.channels.by_peer.get_mut(peer).expect("the caller checked");
-        let is_taken = listed.channel.push(head, payload, &mut self.channels.spares);
-        listed.channel.flush(peer, &mut self.link)?;
-        listed.list_output(peer, &mut self.channels.flushing);
+    pub(super) fn send(&mut self, peer: Peer, head: Head, payload: impl Payload) -> Result<bool> {
+        let Peers { all, spares, flushing, timing, .. } = &mut self.peers;
+        let known = all.get_mut(peer).expect("the caller checked");
+        let is_taken = known.channel.push(head, payload, spares);
+        if !(self.is_corked && is_taken && known.uses_tcp()) {
+            known.channel.flush(peer, &known.paths, &mut self.link)?;
+        }
+        known.list(flushing, timing);
         Ok(is_taken)
     }
 
-    #[inline(never)]
-    pub fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
-        let is_busy = self.link.poll(&mut Arrivals { channels: &mut self.channels, sink })?;
-        self.flush()?;
-        Ok(is_busy)
+    pub(super) fn cork(&mut self) {
+        self.is_corked = true;
     }
 
-    fn flush(&mut self) -> Result<()> {
-        let Channels { by_peer, flushing, .. } = &mut self.channels;
-        let mut outcome = Ok(());
+    pub(super) fn uncork(&mut self, peer: Peer) -> Result<bool> {
+        self.is_corked = false;
+        let Some(known) = self.peers.all.get_mut(peer).filter(|known| known.uses_tcp()) else {
+            return Ok(false);
+        };
+        known.channel.flush(peer, &known.paths, &mut self.link)
+    }
+
+    pub(super) fn expose(&mut self, peer: Peer, region: Region) -> Option<Remote> {
+        let rails = self.peers.all.get(peer)?.paths.tier();
+        self.link.expose(peer, (rails != 0).then_some(rails)?, region)
+    }
+
+    pub(super) fn read(
+        &mut self,
+        peer: Peer,
+        remote: Remote,
+        region: Region,
+        token: u64,
+        sink: &mut impl Sink,
+    ) -> Result<bool> {
+        self.peers.change(peer, |known, _| {
+            known.paths.meters().for_each(|meter| meter.age());
+            known.stripes.add(remote, region, token);
+        });
+        self.run_errands(sink).map(|()| true)
+    }
+
+    #[inline(never)]
+    pub(super) fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        let is_busy = self.link.poll(&mut Arrivals { peers: &mut self.peers, sink })?;
+        Ok(is_busy | self.follow_up(sink)?)
+    }
+
+    /// Says whether any packet went.
+    #[inline]
+    fn follow_up(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        if !self.peers.errands.is_empty() {
+            self.run_errands(sink)?;
+        }
+        let Peers { all, flushing, .. } = &mut self.peers;
+        let mut outcome = Ok(false);
         flushing.retain(|&peer| {
-            let listed = by_peer.get_mut(peer).expect("a peer leaves the lists when it is removed");
-            if outcome.is_ok() {
-                outcome = listed.channel.flush(peer, &mut self.link);
+            let known = all.get_mut(peer).expect("a peer leaves the lists when it is removed");
+            if let Ok(has_sent) = outcome {
+                outcome = known.channel.flush(peer, &known.paths, &mut self.link).map(|went| went | has_sent);
             }
-            listed.is_flushing = listed.channel.has_output();
-            listed.is_flushing
+            known.stays_flushing()
         });
         outcome
     }
 
-    pub fn tick(&mut self, now: Duration, sink: &mut impl Sink) -> Result<Option<Duration>> {
-        let Channels { by_peer, flushing, timing, .. } = &mut self.channels;
-        let mut due = None;
-        timing.retain(|&peer| {
-            let listed = by_peer.get_mut(peer).expect("a peer leaves the lists when it is removed");
-            let channel_due = listed.channel.tick(now);
-            listed.list_output(peer, flushing);
-            due = due.into_iter().chain(channel_due).min();
-            listed.is_timing = channel_due.is_some();
-            listed.is_timing
-        });
-        // Before the link's tick, so that the timers of a connection that this starts are counted.
-        self.flush()?;
-        let link_due = self.link.tick(now, &mut Arrivals { channels: &mut self.channels, sink })?;
-        Ok(due.into_iter().chain(link_due).min())
+    fn run_errands(&mut self, sink: &mut impl Sink) -> Result<()> {
+        while let Some((peer, errand)) = self.peers.errands.pop() {
+            match errand {
+                Errand::Learn(card) => _ = self.learn(peer, &card)?,
+                // If it finds no room, the ping is repeated.
+                Errand::Echo(rail) => _ = self.link.send(peer, rail, &probe(ECHO))?,
+                Errand::Reset(rail) => self.link.reset(peer, rail),
+                Errand::Deal => {
+                    let known = self.peers.all.get_mut(peer).expect("its errands go when it is removed");
+                    known.stripes.deal(
+                        peer,
+                        &mut known.paths,
+                        self.peers.host.now(),
+                        &mut self.link,
+                        sink,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn tick(&mut self, now: Duration, sink: &mut impl Sink) -> Result<Option<Duration>> {
+        // The peers' timers may start the link's, and those may take a rail down, which starts a peer's.
+        loop {
+            let Peers { all, flushing, timing, host, .. } = &mut self.peers;
+            let mut due = None;
+            for place in (0..timing.len()).rev() {
+                let known = all.get_mut(timing[place]).expect("a peer leaves the lists when it is removed");
+                let own_due = known.tick(now, &mut self.link, &**host)?;
+                known.list(flushing, timing);
+                due = due.into_iter().chain(own_due).min();
+                if own_due.is_none() {
+                    known.is_timing = false;
+                    timing.swap_remove(place);
+                }
+            }
+            self.follow_up(sink)?;
+            self.peers.has_changed = false;
+            let link_due = self.link.tick(now, &mut Arrivals { peers: &mut self.peers, sink })?;
+            if !self.peers.has_changed {
+                return Ok(due.into_iter().chain(link_due).min());
+            }
+        }
     }
 
     /// Whether packets or acknowledgements are waiting to leave.
-    pub fn has_output(&self) -> bool {
-        !self.channels.flushing.is_empty()
+    pub(super) fn has_output(&self) -> bool {
+        !self.peers.flushing.is_empty()
     }
 
     /// Whether every peer has acknowledged every frame.
-    pub fn is_settled(&self) -> bool {
-        self.channels.by_peer.iter().all(|(_, listed)| listed.channel.is_settled())
+    pub(super) fn is_settled(&self) -> bool {
+        self.peers.all.iter().all(|(_, known)| known.channel.is_settled())
     }
 }

@@ -130,11 +130,17 @@ impl<L: Link> Tagged<L> {
         for place in (0..self.state.peers.pumped.len()).rev() {
             let peer = self.state.peers.pumped[place];
             let Some(route) = self.rails.reach(peer) else { continue };
+            if route == Route::Network {
+                self.rails.cork();
+            }
             let mut pump = Pump { rails: &mut self.rails, peer, route, frames: 0, expects_action: false };
             let is_drained = pump.run(&mut self.state).is_some();
             is_busy |= pump.frames > 0;
             if pump.expects_action || !is_drained {
                 self.state.peers.await_action(peer);
+            }
+            if route == Route::Network {
+                self.rails.uncork(peer);
             }
             if is_drained {
                 self.state.peers.unlist_pumped(place);

@@ -7,6 +7,7 @@ pub mod mapping;
 pub mod process;
 pub mod socket;
 pub mod spawn;
+pub mod tcp;
 pub mod thread;
 pub mod userfault;
 pub mod verbs;

@@ -1,4 +1,4 @@
-//! The Rust API, and the engine under it, in real jobs over shared memory.
+//! The Rust API, and the engine under it, in real jobs.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -11,6 +11,7 @@ mod flow;
 mod lifetime;
 mod matching;
 mod messages;
+mod nodes;
 mod programs;
 mod requests;
 mod soundness;

@@ -47,6 +47,7 @@ pub struct Job {
     ranks: usize,
     launcher: Command,
     wrapper: Vec<String>,
+    is_dealt: bool,
     deadline: Duration,
 }
 
@@ -67,11 +68,21 @@ impl Job {
         Self::under(&[env!("CARGO_BIN_EXE_tagrail"), "run"], ranks)
     }
 
+    /// The same on simulated nodes, which talk over TCP on loopback. `nodes` gives each rank's, so that
+    /// `[0, 1, 0]` puts rank 1 alone.
+    pub fn on_nodes(nodes: &[usize]) -> Self {
+        let mut job = Self { is_dealt: true, ..Self::new(nodes.len()) };
+        job.launcher.envs(
+            nodes.iter().enumerate().map(|(rank, node)| (format!("TEST_NODE_{rank}"), format!("node{node}"))),
+        );
+        job
+    }
+
     /// The same under another `command`, which is given `-n RANKS PROGRAM...`.
     pub fn under(command: &[&str], ranks: usize) -> Self {
         let mut launcher = Command::new(command[0]);
         launcher.args(&command[1..]).args(["-n", &ranks.to_string()]);
-        Self { ranks, launcher, wrapper: Vec::new(), deadline: Duration::from_secs(120) }
+        Self { ranks, launcher, wrapper: Vec::new(), is_dealt: false, deadline: Duration::from_secs(120) }
     }
 
     /// Sets a variable for the launcher and the ranks.
@@ -131,7 +142,16 @@ impl Job {
         let test = thread::current().name().expect("a test's own thread bears its name").to_owned();
         let directory = tempfile::tempdir().unwrap();
         self.launcher.env(JOB_NUMBER, number).env(JOB_DIRECTORY, directory.path());
-        self.launcher.args(self.wrapper).arg(env::current_exe().unwrap());
+        self.launcher.args(self.wrapper);
+        if self.is_dealt {
+            self.launcher.args([
+                "sh",
+                "-c",
+                r#"eval export TAGRAIL_NODE=\$TEST_NODE_$PMI_RANK; exec "$@""#,
+                "sh",
+            ]);
+        }
+        self.launcher.arg(env::current_exe().unwrap());
         self.launcher.args([&test, "--exact", "--include-ignored", "--no-capture", "--quiet"]);
         Some(finish(self.launcher, self.deadline))
     }

@@ -17,8 +17,8 @@ fn values_are_read_however_they_are_typed() {
     for time in ["90", "90s", "1.5min", "1m 30s", "90000MS"] {
         assert_eq!(set("PEER_TIMEOUT", time).unwrap().peer_timeout, Duration::from_secs(90), "{time}");
     }
-    for list in ["shm", "SHM,tcp", " tcp ; Shm, "] {
-        assert_eq!(set("LINKS", list).unwrap().links, Links { shm: true, verbs: false }, "{list}");
+    for list in ["shm tcp", "SHM,tcp", " tcp ; Shm, "] {
+        assert_eq!(set("LINKS", list).unwrap().links, Links { shm: true, verbs: false, tcp: true }, "{list}");
     }
     assert!(["1", "YES", "on", "True"].iter().all(|word| set("STATS", word).unwrap().stats));
     let choices =
@@ -39,7 +39,7 @@ fn a_mistake_is_named_with_its_remedy() {
         ("stats", "1", "did you mean TAGRAIL_STATS?"),
         ("TIMEOUT", "1", "did you mean TAGRAIL_PEER_TIMEOUT?"),
         ("LINKS", "shm,verb", "did you mean verbs?"),
-        ("LINKS", "tcp", "tcp is not built yet"),
+        ("LINKS", ",", "no link is left"),
         ("DEVICES", "rxe0:0", "ports from 1"),
         ("STATS", "maybe", "give 1 or 0"),
         ("UNEXPECTED_BYTES", "1M", "the least is 8MiB"),
@@ -66,7 +66,10 @@ fn noise_is_refused_or_gives_usable_values() {
     for _ in 0..20000 {
         let value: String = (0..random.usize(..6)).map(|_| random.choice(scraps).unwrap()).collect();
         if let Ok(settings) = Settings::from_variables([(random.choice(TABLE).unwrap().name, &value)]) {
-            assert!(settings.unexpected_bytes >= 8 << 20 && (settings.links.shm || settings.links.verbs));
+            assert!(
+                settings.unexpected_bytes >= 8 << 20
+                    && (settings.links.shm || settings.links.verbs || settings.links.tcp)
+            );
             assert!(std::time::Instant::now().checked_add(settings.peer_timeout).is_some(), "{value}");
         }
     }

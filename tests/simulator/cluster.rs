@@ -11,11 +11,12 @@ use tagrail::base::{ContextId, Peer, Result};
 use tagrail::collective::{Runner, Schedule};
 use tagrail::comm::Comm;
 use tagrail::link::Card;
-use tagrail::rails::Rails;
+use tagrail::rails::{Network, Rails};
 use tagrail::tagged::{Budget, Census, Envelope, Mode, RequestId, Tagged};
 
 use crate::buffer::Buffer;
 use crate::fabric::{Fabric, Faults, SimulatedLink, Time};
+use crate::host::VirtualHost;
 
 /// A job that is still busy after this is stuck in a loop.
 const LONGEST_JOB: Time = 3_600_000_000;
@@ -27,8 +28,13 @@ pub struct Allowance {
     pub pool: usize,
 }
 
+fn card(peer: Peer) -> Card {
+    Card { node: peer.0.into(), host: format!("node{}", peer.0), verbs: vec![1], ..Card::default() }
+}
+
 pub struct Rank {
     pub tagged: Tagged<SimulatedLink>,
+    pub host: Arc<VirtualHost>,
     runner: Runner,
     /// The timer that it will be woken for.
     alarm: Option<Duration>,
@@ -38,9 +44,7 @@ impl Rank {
     fn progress(&mut self) -> Result<bool> {
         let mut is_busy = self.tagged.progress()? | self.runner.progress(&mut self.tagged);
         while let Some(peer) = self.tagged.rails().wanted() {
-            self.tagged
-                .rails()
-                .add_peer(peer, Card { node: peer.0.into(), network: vec![1], ..Card::default() })?;
+            self.tagged.rails().add_peer(peer, card(peer))?;
             is_busy = true;
         }
         while let Some(call) = self.runner.take_call() {
@@ -52,6 +56,7 @@ impl Rank {
 
     /// Does all that there is to do, and says when its timers are due.
     fn serve(&mut self, now: Duration) -> Result<Option<Duration>> {
+        self.host.set_time(now);
         loop {
             while self.progress()? {}
             let due = self.tagged.tick(now)?;
@@ -65,16 +70,18 @@ impl Rank {
 pub struct Cluster {
     pub ranks: Vec<Rank>,
     allowance: Allowance,
-    fabric: Rc<RefCell<Fabric>>,
+    pub fabric: Rc<RefCell<Fabric>>,
 }
 
 impl Cluster {
     pub fn new(size: u32, faults: Faults, allowance: Allowance, rng: &mut Rng) -> Self {
         let fabric = Rc::new(RefCell::new(Fabric::new(size, faults, rng.fork())));
         let rank = |me: Peer| {
-            let rails = Rails::new(me, me.0.into(), None, Some(SimulatedLink { me, fabric: fabric.clone() }));
+            let host = Arc::new(VirtualHost::new(card(me)));
+            let network = Network::new(SimulatedLink { me, fabric: fabric.clone() }, host.clone());
+            let rails = Rails::new(me, me.0.into(), None, Some(network));
             let tagged = Tagged::new(rails, Arc::new(Budget::with_parts(allowance.window, allowance.pool)));
-            Rank { tagged, runner: Runner::default(), alarm: None }
+            Rank { tagged, host, runner: Runner::default(), alarm: None }
         };
         let ranks = (0..size).map(Peer).map(rank).collect();
         Self { ranks, allowance, fabric }
@@ -108,6 +115,7 @@ impl Cluster {
     /// A rank's lane, for a call by its program. What the call leaves undone is served later.
     pub fn enter(&mut self, rank: Peer) -> &mut Tagged<SimulatedLink> {
         self.fabric.borrow_mut().wake(rank, 0);
+        self.ranks[rank.0 as usize].host.set_time(Duration::from_micros(self.fabric.borrow().now));
         &mut self.ranks[rank.0 as usize].tagged
     }
 

@@ -7,6 +7,8 @@ mod buffer;
 mod cluster;
 mod collectives;
 mod fabric;
+#[path = "../common/host.rs"]
+mod host;
 mod messages;
 mod model;
 mod program;

@@ -206,7 +206,7 @@ fn caching(change: impl FnOnce(&mut Plan)) -> Cluster<Bare> {
 
 /// Moves `source` to `target`, and counts each end's registrations so far.
 fn transfer(cluster: &mut Cluster<Bare>, source: Region, target: Region) -> [u64; 2] {
-    let remote = cluster.user(0).link.expose(Peer(1), source).unwrap();
+    let remote = cluster.user(0).link.expose(Peer(1), 1, source).unwrap();
     assert!(read(cluster, remote, target));
     cluster.user(0).link.conceal(remote, false);
     [0, 1].map(|rank| cluster.ranks[rank].counters().registrations)
@@ -230,7 +230,7 @@ fn a_buffer_is_registered_once_while_it_lives_and_unpinned_when_it_goes() {
 fn a_revoked_registration_is_not_used_again() {
     let _turn = turn();
     let (mut cluster, source, target) = (caching(|_| {}), fresh(BYTES), fresh(BYTES));
-    let remote = cluster.user(0).link.expose(Peer(1), source).unwrap();
+    let remote = cluster.user(0).link.expose(Peer(1), 1, source).unwrap();
     cluster.user(0).link.conceal(remote, true);
     assert_eq!(transfer(&mut cluster, source, target), [2, 1]);
 }
@@ -266,7 +266,7 @@ fn a_hundred_thousand_buffers_leave_registrations_pins_and_mappings_bounded() {
     let (pinned_before, registrations_before) = (pinned(&cluster)[0], cluster.fabric.state().registrations());
     let buffers = (0..100_000).map(|_| {
         let (buffer, link) = (fresh(PAGE), &mut cluster.user(0).link);
-        let remote = link.expose(Peer(1), buffer).unwrap();
+        let remote = link.expose(Peer(1), 1, buffer).unwrap();
         link.conceal(remote, false);
         buffer
     });

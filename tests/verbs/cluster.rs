@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tagrail::base::settings::Caching;
 use tagrail::base::{Error, LaneId, Peer, Result, Settings};
 use tagrail::link::verbs::{Adapter, Counters, Verbs};
-use tagrail::link::{Card, Events, Key, Link};
+use tagrail::link::{Card, Events, Key, Link, Rail};
 use tagrail::memory::Heap;
 
 use crate::double::{Fabric, Model, Opened};
@@ -69,7 +69,7 @@ impl Plan {
             let key = Key([rank as u8 + 1; 16]);
             let adapter =
                 Adapter::open_with(&node, &self.settings, Peer(rank), key, heap.clone())?.expect("a port");
-            cards.push(Card { node: rank.into(), key, network: adapter.address(), ..Card::default() });
+            cards.push(Card { node: rank.into(), key, verbs: adapter.address(), ..Card::default() });
             parts.push((Peer(rank), adapter, heap));
         }
         let ranks = parts.into_iter().map(|(me, adapter, heap)| {
@@ -171,13 +171,17 @@ pub struct Heard {
 }
 
 impl Events for Heard {
-    fn packet(&mut self, peer: Peer, bytes: &[u8]) -> Result<()> {
+    fn packet(&mut self, peer: Peer, _: Rail, bytes: &[u8]) -> Result<()> {
         self.packets.push((peer, bytes.to_vec()));
         Ok(())
     }
 
-    fn broken(&mut self, peer: Peer) {
+    fn broken(&mut self, peer: Peer, _: Rail) {
         self.broken.push(peer);
+    }
+
+    fn down(&mut self, peer: Peer, rail: Rail, _: &str) {
+        self.broken(peer, rail);
     }
 
     fn read_ended(&mut self, token: u64, whole: bool) {
@@ -206,7 +210,7 @@ impl User for Bare {
         let is_busy = self.link.poll(&mut self.heard)?;
         for (peer, packets) in (0..).zip(&mut self.unsent) {
             while let Some(packet) = packets.front()
-                && self.link.send(Peer(peer), packet)?
+                && self.link.send(Peer(peer), Rail(0), packet)?
             {
                 packets.pop_front();
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tagrail::base::settings::DeviceChoice;
 use tagrail::base::{ErrorKind, LaneId, Peer};
 use tagrail::link::verbs::Verbs;
-use tagrail::link::{Link, PACKET_BYTES};
+use tagrail::link::{Link, PACKET_BYTES, Rail};
 
 use crate::cluster::{Bare, Cluster, Heard, Plan, assert_mentions, pattern};
 use crate::double::Model;
@@ -27,7 +27,7 @@ fn devices_used(cluster: &mut Cluster<Bare>, rank: usize) -> Vec<String> {
 fn a_rank_that_was_called_answers_without_the_callers_card() {
     let mut cluster = Plan::new(2, 1).start::<Bare>();
     cluster.deliver(0, 1, b"there");
-    assert!(cluster.user(1).link.send(Peer(0), b"back").unwrap());
+    assert!(cluster.user(1).link.send(Peer(0), Rail(0), b"back").unwrap());
     cluster.run(|cluster| cluster.user(0).heard.packets == [(Peer(1), b"back".to_vec())]);
 }
 

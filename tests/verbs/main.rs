@@ -6,6 +6,8 @@ mod cache;
 mod cluster;
 mod connecting;
 mod double;
+#[path = "../common/host.rs"]
+mod host;
 mod messages;
 mod packets;
 mod reads;

@@ -8,27 +8,31 @@ use tagrail::base::{ContextId, Peer, Result};
 use tagrail::datatype::{Source, Target};
 use tagrail::link::Card;
 use tagrail::link::verbs::Verbs;
-use tagrail::rails::Rails;
+use tagrail::rails::{Network, Rails};
 use tagrail::tagged::{Budget, Envelope, Mode, Pattern, RequestId, Tagged};
 
 use crate::cluster::{Cluster, Plan, User, pattern};
 use crate::double::{Faults, Opened};
+use crate::host::VirtualHost;
 
 /// A rank that checks each message against the one that was sent in its turn.
 struct Stack {
     tagged: Tagged<Verbs<Opened>>,
+    host: Arc<VirtualHost>,
     /// Each unfinished request, its buffer, and for a receive the seed of what must arrive.
     pending: Vec<(RequestId, Vec<u8>, Option<u64>)>,
 }
 
 impl User for Stack {
     fn new(me: Peer, link: Verbs<Opened>, cards: &[Card]) -> Self {
-        let mut rails = Rails::new(me, me.0.into(), None, Some(link));
+        let host = Arc::new(VirtualHost::new(cards[me.0 as usize].clone()));
+        let mut rails = Rails::new(me, me.0.into(), None, Some(Network::new(link, host.clone())));
         for (peer, card) in (0..).map(Peer).zip(cards).filter(|(peer, _)| *peer != me) {
             rails.add_peer(peer, card.clone()).unwrap();
         }
         Self {
             tagged: Tagged::new(rails, Arc::new(Budget::new(4 << 20, cards.len() as u32))),
+            host,
             pending: Vec::new(),
         }
     }
@@ -53,6 +57,7 @@ impl User for Stack {
     }
 
     fn tick(&mut self, now: Duration) -> Result<Option<Duration>> {
+        self.host.set_time(now);
         self.tagged.tick(now)
     }
 }

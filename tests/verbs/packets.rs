@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use tagrail::base::Peer;
-use tagrail::link::{Link, PACKET_BYTES};
+use tagrail::link::{Link, PACKET_BYTES, Rail};
 
 use crate::cluster::{Bare, Cluster, Plan, pattern};
 
@@ -78,7 +78,7 @@ fn an_exchange_is_never_loaded_and_has_one_send_completion_per_batch() {
     let mut cluster = Plan::new(2, 1).start::<Bare>();
     for _ in 0..160 {
         cluster.deliver(0, 1, b"ping");
-        assert!(!cluster.user(0).link.is_loaded(Peer(1)));
+        assert!(!cluster.user(0).link.is_loaded(Peer(1), Rail(0)));
         cluster.deliver(1, 0, b"pong");
     }
     let counters = cluster.ranks[0].counters();
@@ -90,10 +90,10 @@ fn an_exchange_is_never_loaded_and_has_one_send_completion_per_batch() {
 fn a_burst_is_loaded_until_a_completion_that_is_due() {
     let mut cluster = Plan::new(2, 1).start::<Bare>();
     cluster.deliver(0, 1, b"first");
-    while !cluster.user(0).link.is_loaded(Peer(1)) {
-        assert!(cluster.user(0).link.send(Peer(1), b"more").unwrap());
+    while !cluster.user(0).link.is_loaded(Peer(1), Rail(0)) {
+        assert!(cluster.user(0).link.send(Peer(1), Rail(0), b"more").unwrap());
     }
-    cluster.run(|cluster| !cluster.user(0).link.is_loaded(Peer(1)));
+    cluster.run(|cluster| !cluster.user(0).link.is_loaded(Peer(1), Rail(0)));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::time::Duration;
 
 use tagrail::base::Peer;
-use tagrail::link::{Link, Remote};
+use tagrail::link::{Link, Rail, Remote};
 use tagrail::memory::Region;
 use tagrail_sys::mapping::{Mapping, memory_file};
 
@@ -23,7 +23,7 @@ pub fn connected(plan: Plan) -> Cluster<Bare> {
 
 /// Has rank 1 read from rank 0, and says whether that ended whole.
 pub fn read(cluster: &mut Cluster<Bare>, remote: Remote, into: Region) -> bool {
-    assert!(cluster.user(1).link.read(Peer(0), remote, into, 7).unwrap());
+    assert!(cluster.user(1).link.read(Peer(0), Rail(0), remote, into, 0..into.bytes(), 7).unwrap());
     cluster.run(|cluster| !cluster.user(1).heard.reads.is_empty());
     let [(7, whole)] = std::mem::take(&mut cluster.user(1).heard.reads)[..] else { panic!("it ended twice") };
     whole
@@ -45,7 +45,7 @@ fn a_read_of_any_length_is_cut_to_the_devices_limits_and_leaves_nothing_pinned()
     let before = pinned(&cluster);
     for bytes in [0, 1, 32 << 10, (32 << 10) + 1, 1_000_003] {
         let (mut source, mut target) = (pattern(1, bytes + 1), vec![0; bytes]);
-        let remote = cluster.user(0).link.expose(Peer(1), lend(&mut source)).unwrap();
+        let remote = cluster.user(0).link.expose(Peer(1), 1, lend(&mut source)).unwrap();
         assert!(read(&mut cluster, remote, lend(&mut target)));
         cluster.user(0).link.conceal(remote, false);
         assert!(target == source[..bytes]);
@@ -69,7 +69,7 @@ fn a_read_past_two_and_four_gibibytes_puts_every_piece_in_its_place() {
     let [source, target] = mappings.each_ref().map(|it| unsafe { Region::new(it.start().as_ptr(), bytes) });
     let places = || (0..bytes).step_by(MIB);
     places().for_each(|place| source.write(place, &(place + 1).to_ne_bytes()));
-    let remote = cluster.user(0).link.expose(Peer(1), source).unwrap();
+    let remote = cluster.user(0).link.expose(Peer(1), 1, source).unwrap();
     assert!(read(&mut cluster, remote, target));
     assert_eq!(cluster.ranks[1].counters().read.bytes, bytes as u64);
     // SAFETY: each place is inside the mapping, and aligned.
@@ -80,7 +80,7 @@ fn a_read_past_two_and_four_gibibytes_puts_every_piece_in_its_place() {
 fn a_read_past_the_exposure_fails_and_the_link_goes_on() {
     let mut cluster = connected(Plan::new(2, 1));
     let (mut source, mut target) = (pattern(1, 200_000), vec![0; 200_000]);
-    let remote = cluster.user(0).link.expose(Peer(1), lend(&mut source[..100_000])).unwrap();
+    let remote = cluster.user(0).link.expose(Peer(1), 1, lend(&mut source[..100_000])).unwrap();
     assert!(!read(&mut cluster, remote, lend(&mut target)));
     assert!(target[100_000..].iter().all(|&byte| byte == 0));
     assert!(read(&mut cluster, remote, lend(&mut target[..100_000])));
@@ -91,10 +91,10 @@ fn a_revoked_exposure_cannot_be_read_even_from_the_heap() {
     let mut cluster = connected(Plan::new(2, 1));
     let (mut own, mut target) = (pattern(1, 100_000), vec![0; 100_000]);
     for source in [lend(&mut own), block(&cluster, 0, 100_000)] {
-        let remote = cluster.user(0).link.expose(Peer(1), source).unwrap();
+        let remote = cluster.user(0).link.expose(Peer(1), 1, source).unwrap();
         cluster.user(0).link.conceal(remote, true);
         assert!(!read(&mut cluster, remote, lend(&mut target)));
-        let remote = cluster.user(0).link.expose(Peer(1), source).unwrap();
+        let remote = cluster.user(0).link.expose(Peer(1), 1, source).unwrap();
         assert!(read(&mut cluster, remote, lend(&mut target)));
     }
 }
@@ -107,7 +107,7 @@ fn the_heap_is_registered_once_per_chunk_and_let_go_with_it() {
     let before = pinned(&cluster);
     let blocks = [0, 1].map(|rank| block(&cluster, rank, 40 << 20));
     for offset in [0, 1 << 20, 30 << 20] {
-        let remote = cluster.user(0).link.expose(Peer(1), blocks[0].part(offset, 100_000)).unwrap();
+        let remote = cluster.user(0).link.expose(Peer(1), 1, blocks[0].part(offset, 100_000)).unwrap();
         assert!(read(&mut cluster, remote, blocks[1].part(offset, 100_000)));
         cluster.user(0).link.conceal(remote, false);
     }
@@ -127,7 +127,7 @@ fn a_buffer_that_goes_to_many_peers_is_registered_once_and_never_after_its_loan(
     let mut source = pattern(1, 100_000);
     for round in 1..=2 {
         let link = &mut cluster.user(0).link;
-        let remotes = [1, 2, 3].map(|peer| link.expose(Peer(peer), lend(&mut source)).unwrap());
+        let remotes = [1, 2, 3].map(|peer| link.expose(Peer(peer), 1, lend(&mut source)).unwrap());
         remotes.into_iter().for_each(|remote| link.conceal(remote, false));
         assert_eq!(cluster.ranks[0].counters().registrations, round);
     }
@@ -137,10 +137,12 @@ fn a_buffer_that_goes_to_many_peers_is_registered_once_and_never_after_its_loan(
 fn what_the_memlock_limit_cannot_hold_is_left_to_copies() {
     let mut cluster = connected(Plan { pin_limit: Some(1 << 20), ..Plan::new(2, 1) });
     let mut source = pattern(1, 1 << 20);
-    assert_eq!(cluster.user(0).link.expose(Peer(1), lend(&mut source)), None);
-    assert!(cluster.user(0).link.expose(Peer(1), lend(&mut source[..300_000])).is_some());
+    assert_eq!(cluster.user(0).link.expose(Peer(1), 1, lend(&mut source)), None);
+    assert!(cluster.user(0).link.expose(Peer(1), 1, lend(&mut source[..300_000])).is_some());
     let mut cluster = connected(Plan { pin_limit: Some(64 << 10), ..Plan::new(2, 1) });
-    assert!(!cluster.user(1).link.read(Peer(0), Remote::default(), lend(&mut source), 7).unwrap());
+    assert!(
+        !cluster.user(1).link.read(Peer(0), Rail(0), Remote::default(), lend(&mut source), 0..1, 7).unwrap()
+    );
 }
 
 #[test]
@@ -149,7 +151,7 @@ fn where_a_fork_would_move_private_pages_only_the_heap_is_read_into() {
     plan.nodes[1][0].limits.copies_on_fork = false;
     let mut cluster = connected(plan);
     let (mut source, mut own) = (pattern(1, 100_000), vec![0; 100_000]);
-    let remote = cluster.user(0).link.expose(Peer(1), lend(&mut source)).unwrap();
+    let remote = cluster.user(0).link.expose(Peer(1), 1, lend(&mut source)).unwrap();
     assert!(!read(&mut cluster, remote, lend(&mut own)));
     let shared = block(&cluster, 1, 100_000);
     assert!(read(&mut cluster, remote, shared));
@@ -160,7 +162,7 @@ fn nothing_touches_a_region_after_its_read_has_failed() {
     for seed in 0..20 {
         let mut cluster = connected(Plan::new(2, seed));
         let (mut source, mut target) = (pattern(1, 500_000), vec![0; 500_000]);
-        let remote = cluster.user(0).link.expose(Peer(1), lend(&mut source)).unwrap();
+        let remote = cluster.user(0).link.expose(Peer(1), 1, lend(&mut source)).unwrap();
         cluster.fabric.state().faults.pairs = 0.05;
         assert!(!read(&mut cluster, remote, lend(&mut target)) || target == source);
         target.fill(0);

@@ -95,7 +95,7 @@ impl Door {
                 Ok(caller) => caller,
                 Err(Errno::AGAIN) => return Ok(nudged),
                 Err(Errno::ACCESS | Errno::CONNABORTED) => continue,
-                Err(cause) => return Err(failure("answer a rank on this node", cause)),
+                Err(cause) => return Err(Error::system("answer a rank on this node", cause)),
             };
             let mut hello = Hello::zeroed();
             match caller.receive(bytemuck::bytes_of_mut(&mut hello)) {
@@ -106,7 +106,7 @@ impl Door {
                 Err(Errno::AGAIN) => {
                     match self.watch(&caller) {
                         Ok(()) | Err(Errno::EXIST) => state.callers.push_back(caller),
-                        Err(cause) => return Err(failure("answer a rank on this node", cause)),
+                        Err(cause) => return Err(Error::system("answer a rank on this node", cause)),
                     }
                     // A rank of the job that is hung up on calls again.
                     if state.callers.len() > MAX_CALLS {
@@ -114,7 +114,7 @@ impl Door {
                     }
                     continue;
                 }
-                Err(Errno::MFILE) => return Err(failure("answer a rank on this node", Errno::MFILE)),
+                Err(Errno::MFILE) => return Err(Error::system("answer a rank on this node", Errno::MFILE)),
                 Ok(_) | Err(_) => {}
             }
             self.hang_up(Some(caller));
@@ -186,7 +186,7 @@ impl Door {
                 Ok(())
             }
             Err(Errno::CONNREFUSED) => Err(Error::new(ErrorKind::Unreachable, format!("{peer} has ended"))),
-            Err(cause) => Err(failure(&format!("call {peer} on this node"), cause)),
+            Err(cause) => Err(Error::system(&format!("call {peer} on this node"), cause)),
         }
     }
 
@@ -211,13 +211,5 @@ impl Door {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn failure(what: &str, cause: Errno) -> Error {
-    let error = Error::system(what, cause);
-    match cause {
-        Errno::MFILE => Error::new(error.kind(), format!("{error}; raise the limit with ulimit -n")),
-        _ => error,
     }
 }

@@ -225,7 +225,7 @@ impl Shm {
         let header = &self.door.header;
         header.heap_bytes.fetch_max(chunk.file_offset() + chunk.region().bytes() as u64, Release);
         let address = chunk.file_offset() + (region.start().addr() - chunk.region().start().addr()) as u64;
-        Some(Remote { address, key: header.revocations.load(Relaxed) })
+        Some(Remote { address, key: header.revocations.load(Relaxed), ..Remote::default() })
     }
 
     /// Makes every read of what was exposed so far end in distrust.

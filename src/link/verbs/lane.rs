@@ -1,6 +1,7 @@
 //! One lane's [`Link`]: sending packets, polling completions and running timers.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ use super::station::{FEWEST_PAIRS, RECEIVE, Station};
 use super::timer::Timer;
 use super::wire::{Endpoint, note};
 use crate::base::{Error, ErrorKind, LaneId, Peer, PeerMap, Result};
-use crate::link::{Card, Events, Link, Remote};
+use crate::link::{Card, Events, Link, Rail, Rating, Remote, Tier};
 use crate::memory::Region;
 
 /// What the link's user has yet to be told.
@@ -161,6 +162,7 @@ impl<D: Device> Verbs<D> {
                 counters.received.count(completion.bytes as usize);
                 events.packet(
                     connection.peer,
+                    Rail(0),
                     station.pool.contents(completion.id as u32, completion.bytes as usize),
                 )?;
             }
@@ -224,7 +226,7 @@ impl<D: Device> Verbs<D> {
             self.admit()?;
             for notice in self.notices.drain(..) {
                 match notice {
-                    Notice::Broken(peer) => events.broken(peer),
+                    Notice::Broken(peer) => events.broken(peer, Rail(0)),
                     Notice::ReadEnded { token, whole } => events.read_ended(token, whole),
                 }
             }
@@ -285,9 +287,9 @@ pub fn station<D: Device>(stations: &mut [Option<Station<D>>], device: usize) ->
 }
 
 impl<D: Device> Link for Verbs<D> {
-    fn add_peer(&mut self, peer: Peer, card: &Card) -> Result<()> {
+    fn add_peer(&mut self, peer: Peer, card: &Card) -> Result<Vec<Rating>> {
         let garbled = || Error::new(ErrorKind::Protocol, format!("{peer} published a garbled RDMA address"));
-        let theirs = Endpoint::decode_all(&card.network).ok_or_else(garbled)?;
+        let theirs = Endpoint::decode_all(&card.verbs).ok_or_else(garbled)?;
         let ways = Way::all(&self.adapter.endpoints, &theirs);
         if ways.is_empty() {
             let why = match theirs.is_empty() {
@@ -301,7 +303,9 @@ impl<D: Device> Link for Verbs<D> {
         let contact = self.contacts.get_or_insert_with(peer, || Contact::new(card.key));
         let new: Vec<_> = ways.into_iter().filter(|way| !contact.ways.contains(way)).collect();
         contact.ways.extend(new);
-        Ok(())
+        let device = self.adapter.devices[self.adapter.device_of(&contact.way())].name.clone();
+        let latency = Duration::from_micros(1);
+        Ok(vec![Rating { rail: Rail(0), device, tier: Tier::Rdma, latency, megabits_per_second: 10_000 }])
     }
 
     fn remove_peer(&mut self, peer: Peer) {
@@ -310,7 +314,7 @@ impl<D: Device> Link for Verbs<D> {
     }
 
     #[inline]
-    fn send(&mut self, peer: Peer, packet: &[u8]) -> Result<bool> {
+    fn send(&mut self, peer: Peer, _: Rail, packet: &[u8]) -> Result<bool> {
         let index = self.contact(peer).connection;
         let Some(index) = index.filter(|&index| self.connections[index].phase == Phase::Open) else {
             return self.want(peer).map(|()| false);
@@ -339,12 +343,19 @@ impl<D: Device> Link for Verbs<D> {
     }
 
     #[inline]
-    fn is_loaded(&self, peer: Peer) -> bool {
+    fn is_loaded(&mut self, peer: Peer, _: Rail) -> bool {
         let index = self.contacts.get(peer).and_then(|contact| contact.connection);
         index.is_some_and(|index| self.connections[index].is_loaded())
     }
 
-    fn expose(&mut self, peer: Peer, region: Region) -> Option<Remote> {
+    fn reset(&mut self, peer: Peer, _: Rail) {
+        if let Some(index) = self.contact(peer).connection {
+            self.fail(index, &"the other end found it dead");
+            self.hand_over();
+        }
+    }
+
+    fn expose(&mut self, peer: Peer, _rails: u64, region: Region) -> Option<Remote> {
         self.start_exposure(peer, region)
     }
 
@@ -352,8 +363,17 @@ impl<D: Device> Link for Verbs<D> {
         self.exposures.end(remote, revoke);
     }
 
-    fn read(&mut self, peer: Peer, remote: Remote, region: Region, token: u64) -> Result<bool> {
-        self.queue_read(peer, remote, region, token)
+    fn read(
+        &mut self,
+        peer: Peer,
+        _: Rail,
+        remote: Remote,
+        region: Region,
+        part: Range<usize>,
+        token: u64,
+    ) -> Result<bool> {
+        let remote = Remote { address: remote.address.wrapping_add(part.start as u64), ..remote };
+        self.queue_read(peer, remote, region.part(part.start, part.len()), token)
     }
 
     #[inline]

@@ -108,7 +108,7 @@ impl<D: Device> Verbs<D> {
         *serial = serial.wrapping_add(1);
         let key = remote_key(*serial, number, pin.keys.remote);
         by_key.try_insert(key, (peer, pin)).ok()?;
-        Some(Remote { address: place.1 as u64, key })
+        Some(Remote { address: place.1 as u64, key, rails: 1, ..Remote::default() })
     }
 
     pub(super) fn queue_read(
