@@ -81,9 +81,15 @@ impl Program {
     }
 
     fn job(&self, ranks: usize) -> Command {
+        self.job_under(ranks, &[])
+    }
+
+    fn job_under(&self, ranks: usize, wrapper: &[&str]) -> Command {
         let mut job = command("timeout");
         job.arg("120").arg(self.tree.join("bin/mpiexec")).args(["-n", &ranks.to_string()]);
-        job.args((self.abi == Abi::Mpich).then_some("--abi=mpich")).arg(self.folder.path().join("program"));
+        job.args((self.abi == Abi::Mpich).then_some("--abi=mpich"))
+            .args(wrapper)
+            .arg(self.folder.path().join("program"));
         job
     }
 
@@ -119,6 +125,18 @@ fn datatypes_pick_their_elements() {
 #[test]
 fn collectives_follow_their_definitions() {
     passes("collectives.c", &[1, 2, 5]);
+}
+
+#[test]
+fn topologies_and_their_collectives_hold_with_ranks_reordered_across_nodes() {
+    for (source, abi) in
+        ["topologies.c", "neighbours.c"].into_iter().flat_map(|name| ABIS.map(|abi| (name, abi)))
+    {
+        let program = Program::build(&TREE, abi, source);
+        program.passes(6);
+        let dealt = ["sh", "-c", "TAGRAIL_NODE=n$((PMI_RANK % 4)) exec $0"];
+        assert_eq!(succeed(&mut program.job_under(6, &dealt)), "passed as one of 6\n".repeat(6));
+    }
 }
 
 #[test]

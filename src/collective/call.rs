@@ -133,7 +133,7 @@ impl<S: Stream> Blocks<S> {
     /// Equal shares of `all` for so many `ranks`.
     #[inline(always)]
     pub fn even(all: S, ranks: u32) -> Self {
-        let bytes = all.bytes() / ranks as usize;
+        let bytes = all.bytes() / ranks.max(1) as usize;
         Self::Row(all, Cuts::Even(bytes))
     }
 
@@ -153,7 +153,7 @@ impl<S: Stream> Blocks<S> {
     }
 
     #[inline(always)]
-    fn check(&self, ranks: u32) -> Result<()> {
+    pub(super) fn check(&self, ranks: u32) -> Result<()> {
         match self {
             Self::Row(all, cuts) => cuts.check(ranks, all.bytes()),
             Self::Listed(blocks) => check_blocks(ranks, blocks.len()),

@@ -35,6 +35,8 @@ labels! {
     SmallReduceScatter "is in a reduce_scatter of little data",
     Scan "is in a scan",
     Exscan "is in an exscan",
+    NeighbourAllgather "is in a neighbourhood allgather",
+    NeighbourAlltoall "is in a neighbourhood alltoall",
 }
 
 /// A label, with the low bits of its root.

@@ -9,6 +9,7 @@ mod cost;
 mod fold;
 mod inter;
 mod label;
+mod neighbours;
 mod port;
 mod reduce;
 mod relay;
@@ -20,5 +21,6 @@ mod tree;
 
 pub use call::{Blocks, Collective, Cuts, ROOT_BESIDE, ROOT_HERE};
 pub use fold::Call;
+pub use neighbours::{Exchange, Gift, Routes};
 pub use runner::Runner;
 pub use schedule::{Schedule, Team};

@@ -13,6 +13,7 @@ pub use graph::Graph;
 pub use grid::{Axis, Grid};
 
 use crate::base::{Error, ErrorKind, Result};
+use crate::collective::Routes;
 use crate::comm::Comm;
 
 /// How the ranks of a communicator are arranged.
@@ -39,21 +40,11 @@ struct Attached {
     routes: Option<[Routes; 2]>,
 }
 
-/// Where the blocks of a neighbourhood collective's buffer go, or come from.
-#[derive(Debug)]
-pub struct Routes {
-    /// How many blocks the buffer has.
-    pub blocks: u32,
-    /// The blocks that travel, each with its rank. Between two ranks, the nth sent is the nth received.
-    pub transfers: Box<[(u32, u32)]>,
-}
-
-impl Routes {
-    fn new(ranks: impl Iterator<Item = Option<usize>>) -> Self {
-        let ranks: Vec<_> = ranks.collect();
-        let transfers = (0..).zip(&ranks).filter_map(|(block, &rank)| Some((block, rank? as u32))).collect();
-        Self { blocks: ranks.len() as u32, transfers }
-    }
+/// The routes of a buffer with a block for each of these `ranks`.
+fn routes_to(ranks: impl Iterator<Item = Option<usize>>) -> Routes {
+    let ranks: Vec<_> = ranks.collect();
+    let transfers = (0..).zip(&ranks).filter_map(|(block, &rank)| Some((block, rank? as u32))).collect();
+    Routes { blocks: ranks.len() as u32, transfers }
 }
 
 impl Topology {
@@ -62,16 +53,16 @@ impl Topology {
         let rank = comm.rank() as usize;
         let routes = match &self {
             Self::Grid(grid) => {
-                let [mut out, back] = [(); 2].map(|()| Routes::new(grid.around(rank).flatten()));
+                let [mut out, back] = [(); 2].map(|()| routes_to(grid.around(rank).flatten()));
                 // What goes up arrives from below. That matters on rings of one or two, where both are one rank.
                 out.transfers.sort_unstable_by_key(|&(block, _)| block ^ 1);
                 Some([out, back])
             }
             Self::Graph(graph) => graph
                 .is_symmetric()
-                .then(|| [(); 2].map(|()| Routes::new(graph.lists()[rank].iter().copied().map(Some)))),
+                .then(|| [(); 2].map(|()| routes_to(graph.lists()[rank].iter().copied().map(Some)))),
             Self::Distributed { neighbours: Neighbours { sources, destinations }, .. } => {
-                Some([destinations, sources].map(|list| Routes::new(list.iter().map(|far| far.rank))))
+                Some([destinations, sources].map(|list| routes_to(list.iter().map(|far| far.rank))))
             }
         };
         comm.with_topology(Attached { topology: self, routes })

@@ -22,6 +22,7 @@ pub mod info;
 pub mod integers;
 pub mod intercommunicators;
 pub mod kinds;
+pub mod neighbours;
 pub mod operations;
 pub mod partitioned;
 pub mod receive;

@@ -118,9 +118,10 @@ fn declare(kind: &Type, name: &str, width: Width) -> String {
         base if base.starts_with(char::is_uppercase) => (format!("MPI_{base}"), kind.stars),
         base => (base.into(), kind.stars),
     };
-    // gcc would warn that MPICH's `MPI_STATUSES_IGNORE`, which is not null, is too short an array.
+    // gcc would warn that `MPI_UNWEIGHTED` and MPICH's `MPI_STATUSES_IGNORE`, which are not null, are too short.
+    let takes_constant = kind.base == "Status" || name.ends_with("weights");
     let (stars, brackets) =
-        if kind.base == "Status" && kind.brackets == "[]" { ("*", "") } else { (stars, kind.brackets) };
+        if takes_constant && kind.brackets == "[]" { ("*", "") } else { (stars, kind.brackets) };
     let constant = if kind.constant { "const " } else { "" };
     format!("{constant}{base} {stars}{name}{brackets}").trim_end().into()
 }
