@@ -118,6 +118,33 @@ fn requests_complete_as_the_standard_says() {
 }
 
 #[test]
+fn partitioned_and_generalized_requests_work_and_sends_can_be_cancelled() {
+    passes("special.c", &[1, 3]);
+}
+
+#[test]
+fn datatypes_tell_how_they_were_made_and_pack_as_external32() {
+    passes("decoding.c", &[1]);
+}
+
+#[test]
+fn messages_pass_two_and_four_gibibytes() {
+    Program::build(&TREE, Abi::Mpich, "large.c").passes(2);
+}
+
+#[test]
+fn a_dump_names_communicators() {
+    for abi in ABIS {
+        assert_eq!(
+            succeed(&mut Program::build(&TREE, abi, "dumped.c").job(1)),
+            "passed as one of 1\n\
+             rank 0, on MPI_COMM_WORLD:\n  unexpected message from rank 0, tag 8, 4 bytes\n\
+             rank 0, on halo:\n  posted receive from rank 0, tag 7, 4 bytes\n"
+        );
+    }
+}
+
+#[test]
 fn datatypes_pick_their_elements() {
     passes("datatypes.c", &[2]);
 }

@@ -3,11 +3,10 @@
 
 use std::alloc::Allocator;
 
-use bytemuck::{AnyBitPattern, NoUninit, Pod};
-
 use super::loan::{self, Loan};
 use super::persistent::Route;
-use super::{Communicator, Origin, Persistent, Request, Scope, Status};
+use super::plain::Form;
+use super::{Communicator, Origin, Persistent, Receivable, Request, Scope, Sendable, Status, View};
 use crate::base::{ErrorKind, Result};
 use crate::tagged::Envelope;
 
@@ -30,7 +29,7 @@ pub enum Mode {
 
 /// Where a message goes, from [`Communicator::to`]. The tag is 0 and the mode standard until they are set.
 ///
-/// Any type without padding can be sent:
+/// Only a [`Sendable`] type can be sent, since padding must not be read:
 /// ```compile_fail,E0277
 /// # fn f(world: &tagrail::World) -> tagrail::Result<()> {
 /// world.to(1).send(&[(1u8, 2u32)])
@@ -69,14 +68,14 @@ impl<'c> Destination<'c> {
     /// ```
     #[doc(alias = "MPI_Send")]
     #[inline]
-    pub fn send<T: NoUninit>(self, data: &[T]) -> Result<()> {
+    pub fn send<T: Sendable>(self, data: &[T]) -> Result<()> {
         loan::send(self.communicator.engine, self.envelope()?, data, self.mode)
     }
 
     /// Starts to send `data`, which stays borrowed for the rest of [`scope`](Communicator::scope).
     #[doc(alias = "MPI_Isend")]
     #[inline]
-    pub fn start<'s, T: NoUninit>(
+    pub fn start<'s, T: Sendable>(
         self,
         scope: &'s Scope<'s, '_>,
         data: &'s [T],
@@ -84,7 +83,24 @@ impl<'c> Destination<'c> {
     where
         'c: 's,
     {
-        Ok(self.request(scope.send(self.envelope()?, data, self.mode)?, size_of_val(data)))
+        Ok(self.request(scope.send(self.envelope()?, data, self.mode)?, bytes(data)))
+    }
+
+    /// Like [`send`](Self::send), for the values that a [`Selection`](crate::Selection) picks.
+    pub fn send_view<T: Sendable>(self, view: View<'_, T>) -> Result<()> {
+        loan::send(self.communicator.engine, self.envelope()?, view, self.mode)
+    }
+
+    /// Like [`start`](Self::start), for the values that a [`Selection`](crate::Selection) picks.
+    pub fn start_view<'s, T: Sendable>(
+        self,
+        scope: &'s Scope<'s, '_>,
+        view: View<'s, T>,
+    ) -> Result<Request<'s, View<'s, T>>>
+    where
+        'c: 's,
+    {
+        Ok(self.request(scope.send(self.envelope()?, view, self.mode)?, view.datatype.size()))
     }
 
     /// Starts to send a vector or a [`Buffer`](crate::Buffer), which the request holds until it ends.
@@ -98,17 +114,20 @@ impl<'c> Destination<'c> {
     /// ```
     #[doc(alias = "MPI_Isend")]
     #[inline]
-    pub fn start_owned<T: NoUninit, A: Allocator + 'static>(
+    pub fn start_owned<T: Sendable, A: Allocator + 'static>(
         self,
         data: Vec<T, A>,
     ) -> Result<Request<'c, Vec<T, A>>> {
-        let bytes = size_of_val(&data[..]);
+        let bytes = bytes(&data);
         Ok(self.request(Loan::send(self.communicator.engine, self.envelope()?, data, self.mode)?, bytes))
     }
 
     /// A send of `data` that can start any number of times.
     #[doc(alias = "MPI_Send_init")]
-    pub fn persistent<T: Pod, A: Allocator + 'static>(self, data: Vec<T, A>) -> Result<Persistent<'c, T, A>> {
+    pub fn persistent<T: Sendable + Receivable, A: Allocator + 'static>(
+        self,
+        data: Vec<T, A>,
+    ) -> Result<Persistent<'c, T, A>> {
         self.envelope()?;
         Ok(Persistent::new(Route::To(self), data))
     }
@@ -126,7 +145,7 @@ impl<'c> Destination<'c> {
     /// ```
     #[doc(alias = "MPI_Sendrecv")]
     #[inline]
-    pub fn exchange<T: NoUninit, U: AnyBitPattern>(
+    pub fn exchange<T: Sendable, U: Receivable>(
         self,
         data: &[T],
         origin: Origin,
@@ -141,7 +160,7 @@ impl<'c> Destination<'c> {
     }
 
     #[inline]
-    fn envelope(self) -> Result<Envelope> {
+    pub(super) fn envelope(self) -> Result<Envelope> {
         self.communicator.comm.envelope(self.communicator.member(self.rank, ErrorKind::Rank)?, self.tag)
     }
 
@@ -153,4 +172,10 @@ impl<'c> Destination<'c> {
         let sent = Status { source: self.communicator.rank(), tag: self.tag, bytes };
         Request { communicator: self.communicator, loan, sent: Some(sent) }
     }
+}
+
+/// The length of the message that `data` makes.
+#[inline]
+fn bytes<T: Sendable>(data: &[T]) -> usize {
+    data.len() * const { Form::sent::<T>().bytes() }
 }

@@ -1,4 +1,4 @@
-//! Lends the program's memory to the engine. Soundness rests on this file alone, and on one rule: memory goes
+//! Lends the program's memory to the engine. There is one rule: memory goes
 //! back to the program only once the engine has waited for its operation or abandoned it.
 #![allow(unsafe_code)]
 
@@ -6,33 +6,18 @@ use std::alloc::Allocator;
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::ops::{Deref, DerefMut};
+use std::task::Waker;
 
-use bytemuck::{AnyBitPattern, NoUninit, Pod};
+use bytemuck::Pod;
 use slab::Slab;
 
-use super::Mode;
+use super::memory::{Borrowed, Data, Room};
+use super::{Mode, Receivable, Sendable};
 use crate::base::{Error, Result};
 use crate::comm::Comm;
-use crate::datatype::{Reduction, Source, Target};
+use crate::datatype::{Reduction, Source};
 use crate::engine::{Engine, Message, Request, Sending};
 use crate::tagged::{self, Envelope, Pattern, Status};
-
-/// # Safety
-/// `data` must stay as it is until the operation that gets the result has ended.
-#[inline(always)]
-unsafe fn source<T: NoUninit>(data: &[T]) -> Source {
-    // SAFETY: the caller's promise, and every byte of a `T` may be read.
-    unsafe { Source::contiguous(data.as_ptr().cast(), size_of_val(data)) }
-}
-
-/// # Safety
-/// Nothing may use `room` until the operation that gets the result has ended.
-#[inline(always)]
-unsafe fn target<T: AnyBitPattern>(room: &mut [T]) -> Target {
-    // SAFETY: the caller's promise, and any bytes make a `T`.
-    unsafe { Target::contiguous(room.as_mut_ptr().cast(), size_of_val(room)) }
-}
 
 /// The engine's mode, unless the send is buffered.
 #[inline(always)]
@@ -49,9 +34,9 @@ fn send_copy(engine: &Engine, to: Envelope, data: Source) -> Result<()> {
 }
 
 #[inline]
-pub(super) fn send<T: NoUninit>(engine: &Engine, to: Envelope, data: &[T], mode: Mode) -> Result<()> {
+pub(super) fn send(engine: &Engine, to: Envelope, data: impl Data, mode: Mode) -> Result<()> {
     // SAFETY: the send ends in this call.
-    let data = unsafe { source(data) };
+    let data = unsafe { data.source() };
     match protocol(mode) {
         Some(mode) => engine.send(to, data, mode),
         None => send_copy(engine, to, data),
@@ -59,9 +44,9 @@ pub(super) fn send<T: NoUninit>(engine: &Engine, to: Envelope, data: &[T], mode:
 }
 
 #[inline]
-pub(super) fn receive<T: AnyBitPattern>(engine: &Engine, from: Pattern, into: &mut [T]) -> Result<Status> {
+pub(super) fn receive(engine: &Engine, from: Pattern, mut into: impl Room) -> Result<Status> {
     // SAFETY: the receive ends in this call.
-    engine.receive(from, unsafe { target(into) })
+    engine.receive(from, unsafe { into.target() })
 }
 
 /// A collective, with its root and its reduction.
@@ -75,9 +60,15 @@ pub(super) enum Collective {
 
 impl Collective {
     /// Without `data`, this rank's share is in `into`.
-    pub fn run<T: Pod>(self, engine: &Engine, comm: &Comm, data: Option<&[T]>, into: &mut [T]) -> Result<()> {
+    pub fn run<T: Pod>(
+        self,
+        engine: &Engine,
+        comm: &Comm,
+        data: Option<&[T]>,
+        mut into: &mut [T],
+    ) -> Result<()> {
         // SAFETY: the collective ends in this call.
-        let (data, into) = unsafe { (data.map(|data| source(data)), target(into)) };
+        let (data, into) = unsafe { (data.map(|data| data.source()), into.target()) };
         use crate::collective::{Blocks, Collective as Call};
         let call = match self {
             Self::Broadcast(root) => Call::Broadcast { root, data: into },
@@ -116,7 +107,7 @@ impl<'a, T, A: Allocator + 'static> Loan<'a, Vec<T, A>> {
     #[inline]
     pub fn send(engine: &'a Engine, to: Envelope, data: Vec<T, A>, mode: Mode) -> Result<Self>
     where
-        T: NoUninit,
+        T: Sendable,
     {
         // SAFETY: the items do not move with the vector, and are freed only by the loan's end or drop. If it
         // is forgotten, so is an allocator that borrows nothing.
@@ -126,10 +117,20 @@ impl<'a, T, A: Allocator + 'static> Loan<'a, Vec<T, A>> {
     #[inline]
     pub fn receive(engine: &'a Engine, wanted: Wanted, into: Vec<T, A>) -> Result<Self>
     where
-        T: AnyBitPattern,
+        T: Receivable,
     {
         // SAFETY: as above.
         unsafe { Self::new(engine, into).receiving(wanted) }
+    }
+
+    /// Moves the vector and its operation to a new loan, and leaves an empty one that has ended.
+    pub fn take(&mut self) -> Self
+    where
+        A: Clone,
+    {
+        // SAFETY: the buffer is there, and its allocator is no part of what is on loan.
+        let allocator = unsafe { self.buffer.assume_init_ref() }.allocator().clone();
+        std::mem::replace(self, Self::new(self.engine, Vec::new_in(allocator)))
     }
 }
 
@@ -142,12 +143,12 @@ impl<'a, B> Loan<'a, B> {
     /// # Safety
     /// The buffer's items must stay as they are until the request ends, even if the loan is forgotten.
     #[inline(always)]
-    unsafe fn sending<T: NoUninit>(mut self, to: Envelope, mode: Mode) -> Result<Self>
+    unsafe fn sending(mut self, to: Envelope, mode: Mode) -> Result<Self>
     where
-        B: Deref<Target = [T]>,
+        B: Data,
     {
         // SAFETY: the caller's promise, and the buffer is there.
-        let data = unsafe { source(self.buffer.assume_init_ref()) };
+        let data = unsafe { self.buffer.assume_init_ref().source() };
         match protocol(mode) {
             Some(mode) => self.request = self.engine.start_send(to, data, mode)?,
             None => send_copy(self.engine, to, data)?,
@@ -158,12 +159,12 @@ impl<'a, B> Loan<'a, B> {
     /// # Safety
     /// Nothing may use the buffer's items until the request ends, even if the loan is forgotten.
     #[inline(always)]
-    unsafe fn receiving<T: AnyBitPattern>(mut self, wanted: Wanted) -> Result<Self>
+    unsafe fn receiving(mut self, wanted: Wanted) -> Result<Self>
     where
-        B: DerefMut<Target = [T]>,
+        B: Room,
     {
         // SAFETY: the caller's promise, and the buffer is there.
-        let into = unsafe { target(self.buffer.assume_init_mut()) };
+        let into = unsafe { self.buffer.assume_init_mut().target() };
         self.request = Some(match wanted {
             Wanted::Matching(pattern) => self.engine.post_receive(pattern, into)?,
             Wanted::Claimed(message) => self.engine.receive_claimed(message, into)?,
@@ -175,6 +176,10 @@ impl<'a, B> Loan<'a, B> {
     #[inline]
     pub fn is_done(&self) -> bool {
         self.request.is_none_or(|request| !matches!(self.engine.peek(request), Ok(None)))
+    }
+
+    pub fn wake_on_end(&self, waker: &Waker) -> Result<()> {
+        self.request.map_or(Ok(()), |request| self.engine.wake_on_end(request, waker))
     }
 
     pub fn cancel(&self) -> Result<()> {
@@ -245,22 +250,18 @@ impl<'s, 'env> Scope<'s, 'env> {
     }
 
     #[inline]
-    pub(super) fn send<T: NoUninit>(
+    pub(super) fn send<B: Data + Borrowed<'s>>(
         &'s self,
         to: Envelope,
-        data: &'s [T],
+        data: B,
         mode: Mode,
-    ) -> Result<Loan<'s, &'s [T]>> {
+    ) -> Result<Loan<'s, B>> {
         // SAFETY: `data` is borrowed until the scope's exit, which ends every request in the ledger.
         unsafe { Loan::new(self.engine, data).sending(to, mode) }.map(|loan| self.enter(loan))
     }
 
     #[inline]
-    pub(super) fn receive<T: AnyBitPattern>(
-        &'s self,
-        wanted: Wanted,
-        into: &'s mut [T],
-    ) -> Result<Loan<'s, &'s mut [T]>> {
+    pub(super) fn receive<B: Room + Borrowed<'s>>(&'s self, wanted: Wanted, into: B) -> Result<Loan<'s, B>> {
         // SAFETY: as above.
         unsafe { Loan::new(self.engine, into).receiving(wanted) }.map(|loan| self.enter(loan))
     }

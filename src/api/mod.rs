@@ -1,30 +1,43 @@
-//! What Rust programs see. Only `loan` is unsafe: the rest can be wrong, but not unsound.
+//! What Rust programs see. Soundness rests on `loan`, `memory`, `partitioned` and `plain`, and on the bounds that
+//! `view` checks.
 
 mod collective;
 mod communicator;
 mod destination;
 mod loan;
+mod memory;
 mod origin;
+mod partitioned;
 mod persistent;
+mod plain;
 mod request;
 mod status;
 mod topology;
+mod view;
 mod waiting;
 mod world;
 
+#[doc(hidden)]
+pub use bytemuck::Zeroable;
 pub use collective::{Number, Reduce};
 pub use communicator::Communicator;
 pub use destination::{Destination, Mode};
 pub use loan::Scope;
 pub use origin::{Message, Origin};
+pub use partitioned::{Arrivals, Partition, PartitionedReceive, PartitionedSend};
 pub use persistent::Persistent;
+pub use plain::{Field, Receivable, Sendable};
 pub use request::Request;
 pub use status::Status;
+pub use tagrail_derive::Plain;
 pub use topology::Ranks;
+pub use view::{Selection, View, ViewMut};
 pub use waiting::Pending;
 pub use world::{Buffer, World, run};
 
 use crate::base::{Error, ErrorKind, Result};
+pub use crate::engine::{Dump, Entry, Purpose};
+pub use crate::tagged::Unfinished;
 
 /// A vector of `count` zeros, or an error where `vec!` would end the process.
 fn zeros<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {

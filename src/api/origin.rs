@@ -4,11 +4,10 @@
 use std::alloc::Allocator;
 use std::slice;
 
-use bytemuck::{AnyBitPattern, Pod};
-
 use super::loan::{self, Loan, Wanted};
 use super::persistent::Route;
-use super::{Communicator, Persistent, Request, Scope, Status};
+use super::plain::Form;
+use super::{Communicator, Persistent, Receivable, Request, Scope, Sendable, Status, ViewMut};
 use crate::base::{ErrorKind, Result};
 use crate::datatype::Target;
 use crate::engine;
@@ -67,28 +66,38 @@ impl<'c> Origin<'c> {
     /// Waits for a message, and stores it at the start of `into`.
     #[doc(alias = "MPI_Recv")]
     #[inline]
-    pub fn receive<T: AnyBitPattern>(self, into: &mut [T]) -> Result<Status> {
+    pub fn receive<T: Receivable>(self, into: &mut [T]) -> Result<Status> {
         let status = loan::receive(self.communicator.engine, self.pattern()?, into)?;
+        Ok(self.communicator.status(status.check()?))
+    }
+
+    /// Like [`receive`](Self::receive), into the places that a [`Selection`](crate::Selection) picks.
+    pub fn receive_view<T: Receivable>(self, view: ViewMut<'_, T>) -> Result<Status> {
+        let status = loan::receive(self.communicator.engine, self.pattern()?, view)?;
         Ok(self.communicator.status(status.check()?))
     }
 
     /// Waits for a message that is exactly one `T`.
     #[inline]
-    pub fn receive_value<T: AnyBitPattern>(self) -> Result<(T, Status)> {
+    pub fn receive_value<T: Receivable>(self) -> Result<(T, Status)> {
         let mut value = T::zeroed();
         let status = self.receive(slice::from_mut(&mut value))?;
-        if status.bytes == size_of::<T>() { Ok((value, status)) } else { Err(status.misfit::<T>("one")) }
+        if status.bytes == const { Form::received::<T>().bytes() } {
+            Ok((value, status))
+        } else {
+            Err(status.misfit::<T>("one"))
+        }
     }
 
     /// Waits for a message of any length, and returns it as a new vector.
-    pub fn receive_vec<T: AnyBitPattern>(self) -> Result<(Vec<T>, Status)> {
+    pub fn receive_vec<T: Receivable>(self) -> Result<(Vec<T>, Status)> {
         self.claim()?.receive_vec()
     }
 
     /// Starts to receive. The request gives `into` back, and so does the end of [`scope`](Communicator::scope).
     #[doc(alias = "MPI_Irecv")]
     #[inline]
-    pub fn start<'s, T: AnyBitPattern>(
+    pub fn start<'s, T: Receivable>(
         self,
         scope: &'s Scope<'s, '_>,
         into: &'s mut [T],
@@ -99,11 +108,23 @@ impl<'c> Origin<'c> {
         Ok(Request::receiving(self.communicator, scope.receive(Wanted::Matching(self.pattern()?), into)?))
     }
 
+    /// Like [`start`](Self::start), into the places that a [`Selection`](crate::Selection) picks.
+    pub fn start_view<'s, T: Receivable>(
+        self,
+        scope: &'s Scope<'s, '_>,
+        view: ViewMut<'s, T>,
+    ) -> Result<Request<'s, ViewMut<'s, T>>>
+    where
+        'c: 's,
+    {
+        Ok(Request::receiving(self.communicator, scope.receive(Wanted::Matching(self.pattern()?), view)?))
+    }
+
     /// Starts to receive into a vector or a [`Buffer`](crate::Buffer), whose length stays as it is. The
     /// request holds it until it ends.
     #[doc(alias = "MPI_Irecv")]
     #[inline]
-    pub fn start_owned<T: AnyBitPattern, A: Allocator + 'static>(
+    pub fn start_owned<T: Receivable, A: Allocator + 'static>(
         self,
         into: Vec<T, A>,
     ) -> Result<Request<'c, Vec<T, A>>> {
@@ -113,7 +134,10 @@ impl<'c> Origin<'c> {
 
     /// A receive that can start any number of times.
     #[doc(alias = "MPI_Recv_init")]
-    pub fn persistent<T: Pod, A: Allocator + 'static>(self, into: Vec<T, A>) -> Result<Persistent<'c, T, A>> {
+    pub fn persistent<T: Sendable + Receivable, A: Allocator + 'static>(
+        self,
+        into: Vec<T, A>,
+    ) -> Result<Persistent<'c, T, A>> {
         self.pattern()?;
         Ok(Persistent::new(Route::From(self), into))
     }
@@ -121,7 +145,7 @@ impl<'c> Origin<'c> {
     /// Waits for a message, and describes it without taking it.
     #[doc(alias = "MPI_Probe")]
     pub fn probe(self) -> Result<Status> {
-        self.communicator.engine.wait_until(|| self.look())
+        self.communicator.engine.wait_for_probe(self.pattern()?, || self.look())
     }
 
     /// Describes a message without taking it, if one has come.
@@ -144,7 +168,7 @@ impl<'c> Origin<'c> {
     /// ```
     #[doc(alias = "MPI_Mprobe")]
     pub fn claim(self) -> Result<Message<'c>> {
-        self.communicator.engine.wait_until(|| self.set_aside())
+        self.communicator.engine.wait_for_probe(self.pattern()?, || self.set_aside())
     }
 
     /// Like [`claim`](Self::claim), if a message has come.
@@ -190,19 +214,19 @@ impl<'c> Message<'c> {
 
     /// Stores it at the start of `into`.
     #[doc(alias = "MPI_Mrecv")]
-    pub fn receive<T: AnyBitPattern>(self, into: &mut [T]) -> Result<Status> {
+    pub fn receive<T: Receivable>(self, into: &mut [T]) -> Result<Status> {
         self.communicator.scope(|scope| Ok(self.start(scope, into)?.wait()?.1))
     }
 
     /// Returns it as a new vector.
-    pub fn receive_vec<T: AnyBitPattern>(self) -> Result<(Vec<T>, Status)> {
+    pub fn receive_vec<T: Receivable>(self) -> Result<(Vec<T>, Status)> {
         let into = super::zeros(self.status.count::<T>()?)?;
         self.start_owned(into)?.wait()
     }
 
     /// Like [`Origin::start`].
     #[doc(alias = "MPI_Imrecv")]
-    pub fn start<'s, T: AnyBitPattern>(
+    pub fn start<'s, T: Receivable>(
         self,
         scope: &'s Scope<'s, '_>,
         into: &'s mut [T],
@@ -215,7 +239,7 @@ impl<'c> Message<'c> {
 
     /// Like [`Origin::start_owned`].
     #[doc(alias = "MPI_Imrecv")]
-    pub fn start_owned<T: AnyBitPattern, A: Allocator + 'static>(
+    pub fn start_owned<T: Receivable, A: Allocator + 'static>(
         self,
         into: Vec<T, A>,
     ) -> Result<Request<'c, Vec<T, A>>> {

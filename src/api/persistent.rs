@@ -3,9 +3,7 @@
 
 use std::alloc::{Allocator, Global};
 
-use bytemuck::Pod;
-
-use super::{Destination, Origin, Pending, Request, Status};
+use super::{Destination, Origin, Pending, Receivable, Request, Sendable, Status};
 use crate::base::{Error, ErrorKind, Result};
 
 /// A send or a receive that keeps its buffer, from [`Destination::persistent`] or [`Origin::persistent`].
@@ -40,7 +38,7 @@ pub(super) enum Route<'c> {
     From(Origin<'c>),
 }
 
-impl<'c, T: Pod, A: Allocator + 'static> Persistent<'c, T, A> {
+impl<'c, T: Sendable + Receivable, A: Allocator + 'static> Persistent<'c, T, A> {
     pub(super) fn new(route: Route<'c>, buffer: Vec<T, A>) -> Self {
         Self { route, idle: Some(buffer), active: None }
     }

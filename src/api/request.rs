@@ -1,7 +1,10 @@
 //! A send or a receive that has started.
 #![forbid(unsafe_code)]
 
+use std::alloc::Allocator;
 use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use super::loan::Loan;
 use super::{Communicator, Status};
@@ -83,6 +86,33 @@ impl<'a, B> Request<'a, B> {
         (buffer, outcome.map(describe))
     }
 }
+
+/// A request that owns its buffer can be awaited on any executor, with the result of [`wait`](Request::wait).
+/// While tasks await requests, a thread of the library's waits for them and wakes them.
+///
+/// ```
+/// # tagrail::run(|world| futures::executor::block_on(async {
+/// let receiving = world.from_any().start_owned(vec![0u8; 2])?;
+/// world.to(world.rank()).start_owned(b"hi".to_vec())?.await?;
+/// assert_eq!(receiving.await?.0, b"hi");
+/// # tagrail::Result::<()>::Ok(()) })).unwrap();
+/// ```
+impl<T, A: Allocator + Clone + 'static> Future for Request<'_, Vec<T, A>> {
+    type Output = Result<(Vec<T, A>, Status)>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        if !self.test()? {
+            self.loan.wake_on_end(context.waker())?;
+            // It may have ended just before anyone was watching.
+            if !self.loan.is_done() {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(Self { loan: self.loan.take(), ..*self }.wait())
+    }
+}
+
+impl<B> Unpin for Request<'_, B> {}
 
 impl<B> fmt::Debug for Request<'_, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,6 +1,8 @@
 //! What is known of a message.
 #![forbid(unsafe_code)]
 
+use super::Receivable;
+use super::plain::Form;
 use crate::base::{Error, ErrorKind, Result};
 
 /// A message's sender, tag and length.
@@ -24,9 +26,10 @@ impl Status {
     /// assert!(status.count::<u64>().is_err());
     /// ```
     #[doc(alias = "MPI_Get_count")]
-    pub fn count<T>(self) -> Result<usize> {
-        if self.bytes.is_multiple_of(size_of::<T>()) {
-            Ok(self.bytes / size_of::<T>().max(1))
+    pub fn count<T: Receivable>(self) -> Result<usize> {
+        let each = const { Form::received::<T>().bytes() };
+        if self.bytes.is_multiple_of(each) {
+            Ok(self.bytes / each.max(1))
         } else {
             Err(self.misfit::<T>("a whole number of"))
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Zeroable;
 
-use super::Communicator;
+use super::{Communicator, Dump};
 use crate::base::{Error, ErrorKind, Result};
 use crate::comm::Comm;
 use crate::engine::Engine;
@@ -91,6 +91,19 @@ impl World<'_> {
     /// The allocator of [`Buffer`]s, for `Vec::new_in` and its like.
     pub fn allocator(&self) -> SharedMemory {
         SharedMemory::new(self.engine.heap().clone())
+    }
+
+    /// This rank's posted receives, unexpected messages and unfinished sends, on all communicators.
+    ///
+    /// ```
+    /// # tagrail::run(|world| {
+    /// let _request = world.from_any().tag(7).start_owned(vec![0u32])?;
+    /// assert!(world.dump().to_string().contains("posted receive from any rank, tag 7, 4 bytes"));
+    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
+    /// ```
+    #[doc(alias = "MPIX_Dump")]
+    pub fn dump(&self) -> Dump {
+        self.engine.dump()
     }
 
     /// Ends every rank at once, with `status` as the job's exit status.

@@ -9,8 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
-use rustix::net::SendFlags;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
+use super::inspection::{INSPECT, inspection_sockets};
 use super::wire::{Decoder, Line, OWN_SERVER};
 use crate::base::{Error, ErrorKind, Peer, Result};
 
@@ -35,6 +36,8 @@ pub struct Client {
     returns: AtomicU32,
     /// Whether the launcher says that all ranks are on one node.
     pub one_node: bool,
+    /// Our end, and the launcher's, which stays open here so that ours never reads as closed.
+    pub(super) inspection: Option<(OwnedFd, OwnedFd)>,
 }
 
 impl Client {
@@ -47,6 +50,7 @@ impl Client {
             piece_bytes: (MAX_VALUE_CHARS - 1) / 2,
             returns: 0.into(),
             one_node: false,
+            inspection: None,
         }
     }
 
@@ -75,6 +79,8 @@ impl Client {
         if greeting.get("server") == Some(OWN_SERVER) {
             (self.store, self.one_node) = (greeting.parse("kvsname")?, true);
             self.held = Some(Mutex::default());
+            // A job runs as well without it.
+            self.inspection = self.offer_inspection().ok();
             return Ok(self);
         }
         // The limit counts C's final NUL, and a piece also needs room for its mark.
@@ -83,6 +89,17 @@ impl Client {
         self.store = self.ask(Line::new("get_my_kvsname"), "my_kvsname")?.parse("kvsname")?;
         self.one_node = self.get("PMI_process_mapping").is_ok_and(|mapping| names_one_node(&mapping));
         Ok(self)
+    }
+
+    fn offer_inspection(&self) -> rustix::io::Result<(OwnedFd, OwnedFd)> {
+        let (ours, theirs) = inspection_sockets()?;
+        let (mut line, sent) = (Vec::new(), [theirs.as_fd()]);
+        Line::new(INSPECT).encode(&mut line);
+        let mut room = [std::mem::MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut room);
+        control.push(SendAncillaryMessage::ScmRights(&sent));
+        rustix::net::sendmsg(&self.socket, &[io::IoSlice::new(&line)], &mut control, SendFlags::NOSIGNAL)?;
+        Ok((ours, theirs))
     }
 
     /// Stores `me`'s record, which others can fetch after the next barrier.

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod client;
+mod inspection;
 mod origin;
 pub mod wire;
 
@@ -11,6 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use client::Client;
 use client::lock;
+pub use inspection::{INSPECT, Report};
 pub use origin::Origin;
 use tagrail_sys::process;
 
@@ -102,6 +104,18 @@ impl Boot {
     /// The launcher's socket, only to be watched for `RDHUP`: before `finalize`, that means it has died.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.launcher.as_deref().map(AsFd::as_fd)
+    }
+
+    /// Becomes readable when the launcher wants a [`report`](Self::report).
+    pub fn inspection(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.launcher.as_ref()?.inspection.as_ref()?.0.as_fd())
+    }
+
+    /// Answers the launcher.
+    pub fn report(&self, report: Report) {
+        if let Some(socket) = self.inspection() {
+            report.answer(socket);
+        }
     }
 
     /// Publishes this rank's one record. Others can fetch it after the next barrier.

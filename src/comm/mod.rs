@@ -20,6 +20,7 @@ use crate::tagged::{Envelope, Pattern, Status};
 pub use create::{Contexts, Duplication, Split};
 pub use members::Members;
 use pairings::Pairings;
+pub use pairings::partitioned_tag;
 
 /// One process's view of a communicator. Dropping it frees it; operations under way go on.
 #[derive(Debug)]

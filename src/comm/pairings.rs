@@ -17,6 +17,11 @@ const MARK: u64 = 0b11 << 62;
 #[derive(Debug, Default)]
 pub(super) struct Pairings(Mutex<BTreeMap<(Peer, u32, bool), u64>>);
 
+/// The program's tag, if `tag` of a collective context is that of a partitioned message.
+pub fn partitioned_tag(tag: u64) -> Option<u64> {
+    (tag & MARK == MARK).then_some((tag & !MARK) >> (TURN_BITS + MESSAGE_BITS))
+}
+
 impl Comm {
     /// Gives a partitioned send or receive of `address` the first of 1,024 tags that only its partner shares.
     pub fn pair(&self, address: Envelope, is_send: bool) -> Result<Envelope> {

@@ -6,6 +6,7 @@
 mod collectives;
 mod communicators;
 mod direct;
+mod dump;
 mod founding;
 mod journal;
 mod lane;
@@ -18,11 +19,13 @@ mod start;
 mod stats;
 mod topologies;
 mod waiting;
+mod wakers;
 
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+pub use dump::{Dump, Entry, Purpose};
 use journal::Journal;
 pub use lane::Lane;
 use lane::LaneCell;
@@ -45,6 +48,7 @@ use crate::memory::Heap;
 pub struct Engine {
     core: Arc<Core>,
     service: Mutex<Option<Service>>,
+    wakers: Mutex<Option<wakers::Wakers>>,
 }
 
 /// What the program's threads share with the service thread.
@@ -66,6 +70,7 @@ struct Core {
     boot: Boot,
     settings: Settings,
     started: Instant,
+    notes: dump::Notes,
 }
 
 impl Engine {
@@ -74,7 +79,7 @@ impl Engine {
         let core = Arc::new(Core::new()?);
         // Before the barrier: the first rank to leave it may call this one at once.
         let service = Mutex::new(Some(Service::start(Arc::clone(&core))?));
-        let engine = Self { core, service };
+        let engine = Self { core, service, wakers: Mutex::default() };
         engine.core.boot.publish(&engine.core.journal.card.encode())?;
         engine.core.boot.barrier()?;
         Ok(engine)

@@ -126,6 +126,19 @@ impl Partitioned {
         Ok(())
     }
 
+    /// Lets all partitions go that are not yet ready. A receive has none.
+    pub fn ready_rest(&self, engine: &Engine) -> Result<()> {
+        let mut slot = self.lock();
+        let Some(round) = slot.as_mut() else { return Ok(()) };
+        round.is_ready.fill(true);
+        (0..self.segments.len()).try_for_each(|segment| {
+            if let Progress::Lacks(lacking) = &mut round.segments[segment] {
+                *lacking = 0;
+            }
+            self.launch(engine, round, segment)
+        })
+    }
+
     /// Whether a partition of a receive is there, as it is between rounds. It makes no progress.
     pub fn has_arrived(&self, engine: &Engine, partition: usize) -> Result<bool> {
         if let Side::Send(_) = self.side {

@@ -128,6 +128,7 @@ impl Core {
             self.adapter.as_ref().map(|adapter| (adapter.descriptor(), PollFlags::IN)),
             self.switchboard.as_ref().map(|switchboard| (switchboard.descriptor(), PollFlags::IN)),
             self.boot.descriptor().map(|launcher| (launcher, PollFlags::RDHUP)),
+            self.boot.inspection().map(|questions| (questions, PollFlags::IN)),
         ];
         // A source that is absent waits for nothing on the alarm.
         let mut descriptors = sources.map(|source| {
@@ -138,11 +139,14 @@ impl Core {
             Ok(_) | Err(Errno::INTR) => {}
             Err(cause) => return Err(Error::system("wait for events", cause)),
         }
-        let [alarm, door, verbs, tcp, launcher] =
+        let [alarm, door, verbs, tcp, launcher, question] =
             descriptors.map(|descriptor| !descriptor.revents().is_empty());
         if launcher {
             // The job is over, and nobody is left to end this rank.
             self.boot.abort(1);
+        }
+        if question {
+            self.report();
         }
         if alarm {
             let _ = rustix::io::read(&self.alarm.event, &mut [0; 8]);

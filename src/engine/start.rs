@@ -81,6 +81,7 @@ impl Core {
             boot,
             settings,
             started,
+            notes: Default::default(),
         })
     }
 }

@@ -69,20 +69,23 @@ pub fn inherited_socket(number: RawFd) -> io::Result<OwnedFd> {
     original.try_clone_to_owned()
 }
 
-/// Reads a socket that has `SO_PASSCRED` set, without blocking, and notes who wrote.
+/// Reads a socket that has `SO_PASSCRED` set, without blocking, and notes who wrote and what they passed.
 #[derive(Debug)]
 pub struct WithSender<'a> {
     /// A Unix stream socket.
     pub socket: BorrowedFd<'a>,
     /// Who wrote what was last read.
     pub sender: Option<Pid>,
+    /// The last descriptor that came with it.
+    pub passed: Option<OwnedFd>,
 }
 
 impl io::Read for WithSender<'_> {
     // rustix cannot do this: at the end of the stream the process id is 0, which its `UCred` must not hold.
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        /// The kernel puts the credentials first, and closes the descriptors that do not fit.
         #[repr(C)]
-        struct Control(libc::cmsghdr, libc::ucred);
+        struct Control(libc::cmsghdr, libc::ucred, libc::cmsghdr, [RawFd; 2]);
         let mut data = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
         // SAFETY: all zeros is a valid value of these C types.
         let (mut message, mut control): (libc::msghdr, Control) = unsafe { std::mem::zeroed() };
@@ -90,9 +93,18 @@ impl io::Read for WithSender<'_> {
         (message.msg_control, message.msg_controllen) =
             ((&raw mut control).cast(), size_of::<Control>() as _);
         // SAFETY: the message points to live buffers of the lengths that it states.
-        let count = unsafe { libc::recvmsg(self.socket.as_raw_fd(), &mut message, libc::MSG_DONTWAIT) };
+        let count = unsafe {
+            libc::recvmsg(self.socket.as_raw_fd(), &mut message, libc::MSG_DONTWAIT | libc::MSG_CMSG_CLOEXEC)
+        };
         let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
         self.sender = Pid::from_raw(control.1.pid).filter(|_| control.0.cmsg_type == libc::SCM_CREDENTIALS);
+        if control.2.cmsg_type == libc::SCM_RIGHTS && control.0.cmsg_type == libc::SCM_CREDENTIALS {
+            let passed = (control.2.cmsg_len - size_of::<libc::cmsghdr>()) / size_of::<RawFd>();
+            for &number in &control.3[..passed] {
+                // SAFETY: the kernel has just opened it for this process.
+                self.passed = Some(unsafe { OwnedFd::from_raw_fd(number) });
+            }
+        }
         Ok(count)
     }
 }

@@ -54,7 +54,7 @@ fn one(
     })
 }
 
-/// Gathers the failures of a call that fills several statuses. Their error fields are set only if there is one.
+/// Gathers the failures of a call that fills several statuses. It sets their error fields if there is one.
 struct Failures<'a> {
     statuses: &'a [Status],
     first: Option<Failure>,
@@ -105,6 +105,8 @@ fn end_quietly<'a>(engine: &Engine, requests: &'a Requests) -> &'a Requests {
 /// Settles all requests, none of which stays pending after `step`.
 #[inline(always)]
 fn all(engine: &Engine, requests: &Requests, step: Step, statuses: &[Status]) -> Result {
+    // MPI asks for this only after a failure, but other libraries always do it, and programs rely on that.
+    statuses.iter().for_each(|status| status.error.set(MPI_SUCCESS));
     let mut failures = Failures { statuses, first: None };
     let mut rest = requests;
     loop {
@@ -295,4 +297,10 @@ pub fn grequest_start(
 pub fn grequest_complete(request: RequestHandle) -> Result {
     request::tracked(request)?.ok_or_else(Tracked::not_generalized)?;
     Tracked::complete_generalized(engine()?, request)
+}
+
+pub fn dump() -> Result {
+    // One write, so that the dumps of several ranks do not mix.
+    _ = std::io::Write::write_all(&mut std::io::stderr(), engine()?.dump().to_string().as_bytes());
+    Ok(())
 }

@@ -146,7 +146,7 @@ fn look(
             };
             let found = match flag {
                 Some(_) => completion::try_twice(engine, || Ok(find()?))?,
-                None => Some(engine.wait_until(find)?),
+                None => Some(engine.wait_for_probe(pattern, find)?),
             };
             found.map_or(Ok((None, MPI_MESSAGE_NULL)), |(message, found)| describe(comm, message, found))?
         }

@@ -1,12 +1,13 @@
 //! Communicators: the engine's own, with what only MPI adds to them.
 
+use std::collections::HashMap;
 use std::ffi::c_int;
 use std::hint::cold_path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use tagrail::base::Peer;
+use tagrail::base::{ContextId, Peer};
 use tagrail::comm::Comm;
 use tagrail::engine::Engine;
 use tagrail::group::Group;
@@ -54,6 +55,17 @@ pub fn predefine(engine: &'static Engine) {
         *lock(&core.name) = name.into();
         SHORTCUTS.add(handle, place.get_or_init(|| Communicator::new(engine, core, handle, None, None)));
     }
+}
+
+/// The names that communicators have, for dumps.
+pub fn names() -> HashMap<ContextId, String> {
+    let all = COMMUNICATORS
+        .all()
+        .into_iter()
+        .chain([&WORLD, &SELF].into_iter().filter_map(|comm| comm.get().cloned()));
+    let named =
+        all.map(|comm| (comm.core.context(), String::from_utf8_lossy(&lock(&comm.core.name)).into_owned()));
+    named.filter(|(_, name)| !name.is_empty()).collect()
 }
 
 /// Makes every lookup ask whether the library is still running.

@@ -108,6 +108,7 @@ pub fn enter(is_session: bool) -> Result<&'static Engine> {
         Some(engine) => engine,
         None => Box::leak(Box::new(Engine::start()?)),
     };
+    engine.name_communicators(communicator::names);
     STARTER.store(std::process::id(), Relaxed);
     RANK.get_or_init(|| format!("{}: ", engine.me()));
     users.count += 1;

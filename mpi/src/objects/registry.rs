@@ -95,6 +95,17 @@ impl<T, const KIND: u32> Registry<T, Handle<KIND>> {
         }
     }
 
+    /// Every object.
+    pub fn all(&self) -> Vec<Arc<T>> {
+        let _no_removal = lock(&self.vacant);
+        let payloads = self
+            .slots
+            .iter()
+            .map(|(_, slot)| slot.payload.load(Acquire))
+            .filter(|&payload| payload != VACANT);
+        payloads.filter_map(|payload| self.share(Handle::with_payload(payload)).ok()).collect()
+    }
+
     pub fn remove(&self, handle: Handle<KIND>) -> Result<Arc<T>> {
         let mut vacant = lock(&self.vacant);
         let slot = self.slot(handle)?;

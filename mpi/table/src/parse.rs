@@ -79,14 +79,20 @@ const FUNCTIONS: Text = chapters!(
     "tools" "integers" "mpich"
 );
 
+/// A row of this chapter replaces any other of its name.
+const MPICH_ONLY: Text = "MPICH ABI only";
+
 impl Table {
     /// The interface in `abi`.
     pub fn new(abi: Abi) -> Self {
         let constants = rows(include_str!("../constants.txt"));
-        let (callbacks, functions) = rows(FUNCTIONS)
-            .filter(|&(chapter, _)| abi == Abi::Mpich || chapter != "MPICH ABI only")
+        let (callbacks, mut functions): (_, Vec<_>) = rows(FUNCTIONS)
+            .filter(|&(chapter, _)| abi == Abi::Mpich || chapter != MPICH_ONLY)
             .map(|(chapter, row)| Function::parse(chapter, row).unwrap_or_else(|| panic!("bad row: {row}")))
             .partition(|function| function.chapter == "Callbacks");
+        let own: Vec<_> =
+            functions.iter().filter(|row| row.chapter == MPICH_ONLY).map(|row| row.name).collect();
+        functions.retain(|row| row.chapter == MPICH_ONLY || !own.contains(&row.name));
         let constants = constants.filter_map(|(kind, row)| Constant::parse(abi, kind, row)).collect();
         Self { abi, constants, callbacks, functions }
     }

@@ -93,6 +93,37 @@ fn pieces_of_any_size_in_any_order_copy_the_elements_and_spare_the_gaps() {
 }
 
 #[test]
+fn external32_is_each_number_of_the_type_map_with_its_high_byte_first() {
+    for (mut rng, datatype, map) in cases(400) {
+        let count = if rng.u8(..40) == 0 { 40_000 / datatype.size().max(8) } else { rng.usize(..4) };
+        let mut row = TypeMap::default();
+        row.add_row(0, count, &map);
+        let (lower, upper) = row.true_bounds();
+        let bytes = noise(&mut rng, (upper - lower) as usize);
+        let mut expected = Vec::new();
+        for &(at, element) in &row.entries {
+            for number in bytes[(at - lower) as usize..][..element.size()].chunks(element.alignment()) {
+                expected.extend(
+                    u64::from_ne_bytes(std::array::from_fn(|at| *number.get(at).unwrap_or(&0))).to_be_bytes()
+                        [8 - number.len()..]
+                        .iter(),
+                );
+            }
+        }
+        let (all, external, back) =
+            (memory(&bytes), memory(&vec![0; expected.len()]), memory(&vec![0; bytes.len()]));
+        let (data, into) =
+            (items(&all, -lower, count, &datatype).to_source(), items(&back, -lower, count, &datatype));
+        datatype.pack_external(&data, &external).unwrap();
+        assert!(
+            external.to_source().to_vec() == expected && datatype.external_size() * count == expected.len()
+        );
+        datatype.unpack_external(&external.to_source(), &into).unwrap();
+        assert!(into.to_source().to_vec() == data.to_vec());
+    }
+}
+
+#[test]
 fn blocks_of_every_length_are_copied_exactly() {
     let mut rng = Rng::with_seed(0);
     for length in 1..=140 {

@@ -71,7 +71,7 @@ pub const FLAGS: &[Flag] = &[
     Flag("merge-stderr-to-stdout", Switch(|job| job.merge_output = true),
         "Send the ranks' errors to standard output"),
     Flag("timeout", Text("TIME", |job, time| duration(time).map(|time| job.timeout = Some(time))),
-        "End the job after this many seconds, or a time such as 5min"),
+        "Show who waits for whom and end the job after this many seconds, or a time such as 5min"),
     Flag("mca gmca omca prtemca pmixmca", Pair(parameter),
         "Ignored, but for Open MPI's binding and mapping policies"),
     Flag("oversubscribe allow-run-as-root genvall envall q quiet v verbose ordered-output \

@@ -6,6 +6,7 @@ mod environment;
 mod flags;
 mod hosts;
 mod input;
+mod inspect;
 mod job;
 mod output;
 mod plan;

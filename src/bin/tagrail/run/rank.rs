@@ -14,8 +14,8 @@ use super::environment;
 use super::output::Output;
 use super::plan::Plan;
 
-/// The socket, two pipes of output, the tether and `speaker`.
-pub const DESCRIPTORS_PER_RANK: u64 = 5;
+/// The socket, two pipes of output, the tether, `speaker` and `inspection`.
+pub const DESCRIPTORS_PER_RANK: u64 = 6;
 
 /// A started rank. Dropping it kills what is left of its process group.
 pub struct Rank {
@@ -26,6 +26,8 @@ pub struct Rank {
     /// A pidfd of the process that joined the job, if that is a wrapper's child.
     pub speaker: Option<OwnedFd>,
     pub tether: Option<Tether>,
+    /// Where a Tagrail program is asked for a [`Report`](tagrail::boot::Report).
+    pub inspection: Option<OwnedFd>,
 }
 
 impl Rank {
@@ -64,6 +66,7 @@ impl Rank {
             requests: Decoder::default(),
             speaker: None,
             tether: Some(tether),
+            inspection: None,
         })
     }
 
@@ -79,8 +82,9 @@ impl Rank {
     /// Reads what has come, and says which process sent it. The socket's end is an error.
     pub fn receive(&mut self) -> io::Result<Option<Pid>> {
         let socket = self.socket.as_ref().ok_or(io::ErrorKind::NotConnected)?;
-        let mut reader = WithSender { socket: socket.as_fd(), sender: None };
+        let mut reader = WithSender { socket: socket.as_fd(), sender: None, passed: None };
         if self.requests.fill(&mut reader)? {
+            self.inspection = reader.passed.or(self.inspection.take());
             Ok(reader.sender)
         } else {
             Err(io::ErrorKind::UnexpectedEof.into())

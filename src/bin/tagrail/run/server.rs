@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use tagrail::boot::exit_status;
 use tagrail::boot::wire::{Line, OWN_SERVER};
+use tagrail::boot::{INSPECT, exit_status};
 
 /// A rank's own limit on the answers that it has not read.
 const MAX_UNREAD_BYTES: usize = 1 << 16;
@@ -105,6 +105,7 @@ impl Server {
                 let versions = success("response_to_init").with("pmi_version", 1).with("pmi_subversion", 1);
                 versions.with("server", OWN_SERVER).with("kvsname", &self.name)
             }
+            INSPECT => return Ok(()),
             "get_maxes" => {
                 success("maxes").with("kvsname_max", 256).with("keylen_max", 64).with("vallen_max", 1024)
             }

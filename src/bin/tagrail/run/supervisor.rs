@@ -1,7 +1,8 @@
 //! Watches a running job: serves PMI, passes signals on, and ends it when a rank fails.
 
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::event::epoll::{self, EventData, EventFlags};
@@ -23,6 +24,7 @@ pub const SIGNALS: &[Signal] = &[
     Signal::QUIT,
     Signal::USR1,
     Signal::USR2,
+    Signal::URG,
     Signal::TSTP,
     Signal::CONT,
     Signal::TTIN,
@@ -70,6 +72,8 @@ pub struct Supervisor {
     is_ending: bool,
     is_interrupted: bool,
     next_step: Option<(Step, Instant)>,
+    /// Prints the last dump, so that a slow reader does not hold up the job's end.
+    printer: Option<JoinHandle<()>>,
 }
 
 impl Supervisor {
@@ -88,6 +92,7 @@ impl Supervisor {
             is_ending: false,
             is_interrupted: false,
             next_step,
+            printer: None,
         })
     }
 
@@ -123,6 +128,7 @@ impl Supervisor {
             }
             match self.next_step.take_if(|(_, due)| *due <= Instant::now()).map(|(step, _)| step) {
                 Some(Step::TimeOut) => {
+                    self.print_dump();
                     self.cause.get_or_insert(Cause::TimedOut(timeout.unwrap_or_default()));
                     self.end(Signal::TERM, TERMINATION_GRACE);
                 }
@@ -137,6 +143,7 @@ impl Supervisor {
                 None => {}
             }
         }
+        _ = self.printer.map(JoinHandle::join);
         let failure = self.cause.map(Failure::from);
         match forwarder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
             Ok(true) => Ok(failure.map(Failure::on_new_line)),
@@ -227,6 +234,7 @@ impl Supervisor {
             match signal {
                 Signal::CHILD => self.reap(),
                 Signal::TTIN => {}
+                Signal::URG => self.print_dump(),
                 Signal::USR1 | Signal::USR2 | Signal::CONT => self.signal_all(signal),
                 Signal::TSTP => {
                     self.signal_all(Signal::STOP);
@@ -235,12 +243,25 @@ impl Supervisor {
                 // Tools such as `timeout` send it twice, and a handler that runs twice may not finish.
                 _ if self.is_interrupted => {}
                 _ => {
+                    if signal == Signal::QUIT {
+                        self.print_dump();
+                    }
                     self.is_interrupted = true;
                     self.cause.get_or_insert(Cause::Interrupted(signal));
                     self.end(signal, INTERRUPTION_GRACE);
                 }
             }
         }
+    }
+
+    fn print_dump(&mut self) {
+        let Some(text) = super::inspect::describe(&self.ranks, &self.server) else { return };
+        let earlier = self.printer.take();
+        let print = move || {
+            _ = earlier.map(JoinHandle::join);
+            _ = io::stderr().write_all(text.as_bytes());
+        };
+        self.printer = std::thread::Builder::new().spawn(print).ok();
     }
 
     fn reap(&mut self) {
