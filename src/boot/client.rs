@@ -80,7 +80,7 @@ impl Client {
             (self.store, self.one_node) = (greeting.parse("kvsname")?, true);
             self.held = Some(Mutex::default());
             // A job runs as well without it.
-            self.inspection = self.offer_inspection().ok();
+            self.inspection = greeting.get(INSPECT).and_then(|_| self.offer_inspection().ok());
             return Ok(self);
         }
         // The limit counts C's final NUL, and a piece also needs room for its mark.

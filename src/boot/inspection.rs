@@ -8,7 +8,8 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
-/// The command of the PMI line that carries the socket. It gets no answer.
+/// The command of the PMI line that carries the socket. It gets no answer. A launcher that takes it has this key
+/// in its answer to `init`.
 pub const INSPECT: &str = "inspect";
 /// A report is cut to these, which keeps it within a packet.
 const MAX_TEXT_BYTES: usize = 16 << 10;

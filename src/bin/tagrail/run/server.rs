@@ -103,7 +103,7 @@ impl Server {
             "init" => {
                 (member.stage, self.has_members) = (Stage::Joined, true);
                 let versions = success("response_to_init").with("pmi_version", 1).with("pmi_subversion", 1);
-                versions.with("server", OWN_SERVER).with("kvsname", &self.name)
+                versions.with("server", OWN_SERVER).with(INSPECT, 1).with("kvsname", &self.name)
             }
             INSPECT => return Ok(()),
             "get_maxes" => {
