@@ -1,6 +1,7 @@
 //! What Rust programs see. Soundness rests on `loan`, `memory`, `partitioned` and `plain`, and on the bounds that
 //! `view` checks.
 
+mod active;
 mod collective;
 mod communicator;
 mod destination;
@@ -8,6 +9,7 @@ mod loan;
 mod memory;
 mod origin;
 mod partitioned;
+mod peers;
 mod persistent;
 mod plain;
 mod request;
@@ -17,6 +19,7 @@ mod view;
 mod waiting;
 mod world;
 
+pub use active::{ActiveMessage, ActiveMessages};
 #[doc(hidden)]
 pub use bytemuck::Zeroable;
 pub use collective::{Number, Reduce};
@@ -25,6 +28,7 @@ pub use destination::{Destination, Mode};
 pub use loan::Scope;
 pub use origin::{Message, Origin};
 pub use partitioned::{Arrivals, Partition, PartitionedReceive, PartitionedSend};
+pub use peers::{AddedPeer, Invitation, Peer};
 pub use persistent::Persistent;
 pub use plain::{Field, Receivable, Sendable};
 pub use request::Request;

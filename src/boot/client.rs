@@ -32,7 +32,7 @@ pub struct Client {
     held: Option<Mutex<Vec<Line>>>,
     store: String,
     piece_bytes: usize,
-    /// How often this rank has come back. A key can be put only once, so each time has its own.
+    /// How often this rank has started over. A key can be put only once, so each time has its own.
     returns: AtomicU32,
     /// Whether the launcher says that all ranks are on one node.
     pub one_node: bool,
@@ -109,11 +109,31 @@ impl Client {
         for piece in 0..pieces {
             let mut value = hex::encode(chunks.next().unwrap_or_default());
             value.push(if piece + 1 < pieces { MORE } else { END });
-            let put = Line::new("put").with("kvsname", &self.store).with("key", self.key(me, piece));
-            match &self.held {
-                Some(held) => lock(held).push(put.with("value", value)),
-                None => drop(self.ask(put.with("value", value), "put_result")?),
-            }
+            self.put(&self.key(me.0, piece), &value)?;
+        }
+        Ok(())
+    }
+
+    /// Puts a key that other ranks may put too. A launcher may refuse all but the first.
+    pub fn raise(&self, flag: &str) {
+        let _ = self.put(&self.key(flag, 0), "1");
+    }
+
+    /// Whether a rank had raised `flag` at the last barrier.
+    pub fn is_raised(&self, flag: &str) -> bool {
+        self.get(&self.key(flag, 0)).is_ok_and(|value| value == "1")
+    }
+
+    /// Goes on to keys that have not been put.
+    pub fn start_over(&self) {
+        self.returns.fetch_add(1, Relaxed);
+    }
+
+    fn put(&self, key: &str, value: &str) -> Result<()> {
+        let put = Line::new("put").with("kvsname", &self.store).with("key", key).with("value", value);
+        match &self.held {
+            Some(held) => lock(held).push(put),
+            None => drop(self.ask(put, "put_result")?),
         }
         Ok(())
     }
@@ -122,7 +142,7 @@ impl Client {
     pub fn fetch(&self, peer: Peer) -> Result<Vec<u8>> {
         let mut digits = String::new();
         for piece in 0.. {
-            digits += &self.get(&self.key(peer, piece))?;
+            digits += &self.get(&self.key(peer.0, piece))?;
             if digits.pop() != Some(MORE) {
                 break;
             }
@@ -153,7 +173,7 @@ impl Client {
 
     /// Prepares to publish and fetch new records.
     pub fn come_back(&self) -> Result<()> {
-        self.returns.fetch_add(1, Relaxed);
+        self.start_over();
         if self.takes_back() { self.init().map(drop) } else { Ok(()) }
     }
 
@@ -167,8 +187,8 @@ impl Client {
         self.send(&[Line::new("abort").with("exitcode", status)])
     }
 
-    fn key(&self, peer: Peer, piece: usize) -> String {
-        format!("tagrail{}-{}-{piece}", "+".repeat(self.returns.load(Relaxed) as usize), peer.0)
+    fn key(&self, name: impl std::fmt::Display, piece: usize) -> String {
+        format!("tagrail{}-{name}-{piece}", self.returns.load(Relaxed))
     }
 
     fn get(&self, key: &str) -> Result<String> {

@@ -6,9 +6,10 @@ mod inspection;
 mod origin;
 pub mod wire;
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 pub use client::Client;
 use client::lock;
@@ -38,7 +39,8 @@ pub struct Boot {
     rank: Peer,
     size: u32,
     launcher: Option<Arc<Client>>,
-    record: OnceLock<Vec<u8>>,
+    /// The records that need no launcher: this rank's, and that of its partner in a pair.
+    records: Mutex<BTreeMap<Peer, Vec<u8>>>,
 }
 
 impl Boot {
@@ -78,7 +80,12 @@ impl Boot {
             // Output goes to a pipe, where C would hold it back and lose it if the job is killed.
             process::buffer_c_output_by_line();
         }
-        Ok(Self { rank: Peer(rank), size, launcher, record: OnceLock::new() })
+        Ok(Self { rank: Peer(rank), size, launcher, records: Mutex::default() })
+    }
+
+    /// One of two processes that have exchanged their `records` by other means.
+    pub fn pair(rank: Peer, records: [Vec<u8>; 2]) -> Self {
+        Self { rank, size: 2, launcher: None, records: Mutex::new((0..).map(Peer).zip(records).collect()) }
     }
 
     /// This process's rank.
@@ -118,11 +125,29 @@ impl Boot {
         }
     }
 
+    /// Whether this rank has another network namespace than its launcher, and so perhaps than other ranks.
+    pub fn has_own_network(&self) -> bool {
+        self.descriptor().is_some_and(tagrail_sys::socket::is_of_another_network)
+    }
+
+    /// Raises a flag, which all ranks see after the next barrier. Any number of them may raise it.
+    pub fn raise(&self, flag: &str) {
+        self.launcher.iter().for_each(|launcher| launcher.raise(flag));
+    }
+
+    /// Whether any rank has raised `flag`.
+    pub fn is_raised(&self, flag: &str) -> bool {
+        self.launcher.as_ref().is_some_and(|launcher| launcher.is_raised(flag))
+    }
+
+    /// Forgets all records and flags, so that new ones can be published. All ranks call it.
+    pub fn start_over(&self) {
+        self.launcher.iter().for_each(|launcher| launcher.start_over());
+    }
+
     /// Publishes this rank's one record. Others can fetch it after the next barrier.
     pub fn publish(&self, record: &[u8]) -> Result<()> {
-        self.record
-            .set(record.to_vec())
-            .map_err(|_| Error::new(ErrorKind::State, "a rank publishes only one record"))?;
+        lock(&self.records).insert(self.rank, record.to_vec());
         self.launcher.as_ref().map_or(Ok(()), |launcher| launcher.publish(self.rank, record))
     }
 
@@ -133,8 +158,9 @@ impl Boot {
 
     /// The record that `peer` published.
     pub fn fetch(&self, peer: Peer) -> Result<Vec<u8>> {
-        match (self.record.get(), &self.launcher) {
-            (Some(record), _) if peer == self.rank => Ok(record.clone()),
+        let known = lock(&self.records).get(&peer).cloned();
+        match (known, &self.launcher) {
+            (Some(record), _) => Ok(record),
             (_, Some(launcher)) if peer.0 < self.size => launcher.fetch(peer).map_err(|cause| {
                 Error::new(cause.kind(), format!("cannot learn the address of {peer}: {cause}"))
             }),

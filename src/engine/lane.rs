@@ -128,7 +128,7 @@ impl Core {
     }
 
     #[cold]
-    fn card(&self, peer: Peer) -> Result<Card> {
+    pub(super) fn card(&self, peer: Peer) -> Result<Card> {
         let card = Card::decode(&self.boot.fetch(peer)?);
         card.map_err(|error| Error::new(error.kind(), format!("cannot reach {peer}: {error}")))
     }

@@ -7,10 +7,12 @@ mod collectives;
 mod communicators;
 mod direct;
 mod dump;
+mod ends;
 mod founding;
 mod journal;
 mod lane;
 mod messages;
+mod pair;
 mod partitioned;
 mod recall;
 mod service;
@@ -26,6 +28,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 pub use dump::{Dump, Entry, Purpose};
+pub use ends::Ends;
 use journal::Journal;
 pub use lane::Lane;
 use lane::LaneCell;
@@ -67,24 +70,13 @@ struct Core {
     journal: Arc<Journal>,
     alarm: Alarm,
     heap: Arc<Heap>,
-    boot: Boot,
+    boot: Arc<Boot>,
     settings: Settings,
     started: Instant,
     notes: dump::Notes,
 }
 
 impl Engine {
-    /// Joins the job that the environment describes, or makes one of this process alone.
-    pub fn start() -> Result<Self> {
-        let core = Arc::new(Core::new()?);
-        // Before the barrier: the first rank to leave it may call this one at once.
-        let service = Mutex::new(Some(Service::start(Arc::clone(&core))?));
-        let engine = Self { core, service, wakers: Mutex::default() };
-        engine.core.boot.publish(&engine.core.journal.card.encode())?;
-        engine.core.boot.barrier()?;
-        Ok(engine)
-    }
-
     /// Leaves the job together with all other ranks. Every later operation fails.
     ///
     /// A process that ends without this makes its launcher end the job.
@@ -101,20 +93,21 @@ impl Engine {
             let mut lane = cell.lock();
             while lane.progress().unwrap_or(false) {}
         }
-        if core.settings.stats {
-            core.print_stats();
-        }
-        core.close();
+        core.close(Error::new(ErrorKind::State, "this rank has left its job"));
         core.boot.finalize()
     }
 
     /// Waits until the operations that nobody waits for have ended, and all that was sent has left.
     pub fn settle(&self) -> Result<()> {
-        let is_done = |cell: &LaneCell| {
+        self.wait_until(|| Ok(self.is_settled().then_some(())))
+    }
+
+    /// Whether [`settle`](Self::settle) would return at once.
+    pub fn is_settled(&self) -> bool {
+        self.core.lanes.iter().all(|cell| {
             let tagged = &cell.lock().tagged;
             tagged.is_settled() && !tagged.has_orphans()
-        };
-        self.wait_until(|| Ok(self.core.lanes.iter().all(is_done).then_some(())))
+        })
     }
 
     /// Ends the whole job, with `code` as its exit status.
@@ -154,14 +147,17 @@ impl Drop for Engine {
 }
 
 impl Core {
-    /// Removes every peer, and ends the lanes.
-    fn close(&self) {
+    /// Removes every peer, and ends the lanes with `cause`.
+    fn close(&self, cause: Error) {
+        if self.settings.stats {
+            self.print_stats();
+        }
         for cell in &self.lanes {
             let tagged = &mut cell.lock().tagged;
             for (peer, ..) in tagged.traffic() {
                 tagged.rails().remove_peer(peer);
             }
-            tagged.rails().fail(Error::new(ErrorKind::State, "this rank has left its job"));
+            tagged.rails().fail(cause.clone());
         }
     }
 }

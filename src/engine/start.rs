@@ -1,61 +1,59 @@
-//! Puts a rank's parts together.
+//! Joins a job, and puts a rank's parts together.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use super::Core;
 use super::journal::Journal;
 use super::lane::LaneCell;
-use super::service::Alarm;
-use crate::base::{ErrorKind, LaneId, Result, Settings};
-use crate::boot::{Boot, node_identity};
-use crate::link::shm::{Door, Shm};
-use crate::link::tcp::{Reach, Switchboard, Tcp};
-use crate::link::verbs::{Adapter, Verbs};
-use crate::link::{Card, Key, Networks};
-use crate::memory::Heap;
+use super::service::{Alarm, Service};
+use super::{Core, Ends, Engine};
+use crate::base::{LaneId, Result, Settings};
+use crate::boot::Boot;
+use crate::link::Networks;
+use crate::link::shm::Shm;
+use crate::link::tcp::{Reach, Tcp};
+use crate::link::verbs::Verbs;
 use crate::rails::{Network, Rails};
 use crate::tagged::{Budget, Tagged};
 
-impl Core {
-    /// The parts. Nothing is connected yet.
-    pub(super) fn new() -> Result<Self> {
-        let settings = Settings::from_env()?;
-        let boot = Boot::start()?;
-        let (me, node) = (boot.rank(), node_identity(&settings)?);
-        let (key, door_name) = (Key::random()?, u128::from_ne_bytes(Key::random()?.0) as u64 | 1);
-        let heap = Arc::new(Heap::new()?);
-        let door = Door::open(me, boot.size(), key, door_name, Arc::clone(&heap))?;
+/// Raised in a job on one machine by a rank that shared memory may not reach, and by one that loopback may not.
+const APART: &str = "apart";
+const FAR: &str = "far";
 
-        let shm_reaches_all = settings.links.shm && boot.is_one_node() && settings.node.is_none();
-        let needs_network = boot.size() > 1 && !shm_reaches_all;
-        let needs_verbs = settings.links.verbs && needs_network;
-        let opened =
-            if needs_verbs { Adapter::open(&settings, me, key, Arc::clone(&heap)) } else { Ok(None) };
-        let (adapter, adapter_failure) = match opened {
-            Ok(adapter) => (adapter, None),
-            Err(error) if error.kind() == ErrorKind::Setting => return Err(error),
-            Err(error) => (None, Some(error)),
+impl Engine {
+    /// Joins the job that the environment describes, or makes one of this process alone.
+    pub fn start() -> Result<Self> {
+        let (settings, boot) = (Settings::from_env()?, Arc::new(Boot::start()?));
+        let join = |reach| {
+            // Before the barrier: the first rank to leave it may call this one at once.
+            let engine =
+                Self::assemble(boot.clone(), Ends::open(settings.clone(), boot.rank(), boot.size(), reach)?)?;
+            boot.publish(&engine.core.journal.card.encode())?;
+            boot.barrier().map(|()| engine)
         };
+        if boot.size() == 1 || !boot.is_one_node() {
+            return join((boot.size() > 1).then_some(Reach::Everywhere));
+        }
+        // Most such jobs need no network. If any rank finds that this one may, all start over with one.
+        let is_far = boot.has_own_network();
+        if is_far || settings.node.is_some() || !settings.links.shm {
+            [APART].into_iter().chain(is_far.then_some(FAR)).for_each(|flag| boot.raise(flag));
+            boot.barrier()?;
+        } else {
+            let engine = join(None)?;
+            if !boot.is_raised(APART) {
+                return Ok(engine);
+            }
+        }
+        let reach = if boot.is_raised(FAR) { Reach::Everywhere } else { Reach::Machine };
+        boot.start_over();
+        join(Some(reach))
+    }
 
-        let reach = if boot.is_one_node() { Reach::Machine } else { Reach::Everywhere };
-        let listen = || Switchboard::open(me, boot.size(), key, node_identity(&Settings::default())?, reach);
-        let switchboard = (settings.links.tcp && needs_network).then(listen).transpose()?;
-        let card = Card {
-            node,
-            binding: crate::hardware::Binding::current(),
-            key,
-            door: if settings.links.shm { door_name } else { 0 },
-            host: settings
-                .node
-                .clone()
-                .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
-            verbs: adapter.as_deref().map(Adapter::address).unwrap_or_default(),
-            tcp: switchboard.as_deref().map(Switchboard::address).unwrap_or_default(),
-        };
-        let started = Instant::now();
+    pub(super) fn assemble(boot: Arc<Boot>, ends: Ends) -> Result<Self> {
+        let Ends { card, settings, heap, door, adapter, adapter_failure, switchboard } = ends;
+        let (me, node, started) = (boot.rank(), card.node, Instant::now());
         let journal = Arc::new(Journal::new(me, card, settings.clone(), started, adapter_failure));
-
         let budget = Arc::new(Budget::new(settings.unexpected_bytes, boot.size()));
         let lanes = std::array::from_fn(|number| {
             let lane = LaneId::new(number);
@@ -66,7 +64,7 @@ impl Core {
                 .then(|| Network::new(Networks { verbs, tcp }, journal.clone()));
             LaneCell::new(lane, Tagged::new(Rails::new(me, node, shm, network), Arc::clone(&budget)))
         });
-        Ok(Self {
+        let core = Arc::new(Core {
             lanes,
             used_lanes: 0.into(),
             is_crowded: true.into(),
@@ -82,6 +80,8 @@ impl Core {
             settings,
             started,
             notes: Default::default(),
-        })
+        });
+        let service = Mutex::new(Some(Service::start(Arc::clone(&core))?));
+        Ok(Self { core, service, wakers: Default::default() })
     }
 }

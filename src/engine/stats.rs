@@ -5,43 +5,58 @@ use std::io::Write;
 
 use super::Core;
 use crate::base::Traffic;
-use crate::rails::Route;
+use crate::link::{Rating, Tier};
+use crate::rails::{Carried, Route};
+
+fn link_of(rail: &Rating) -> &'static str {
+    if rail.tier == Tier::Rdma { "verbs" } else { "tcp" }
+}
 
 impl Core {
-    /// Prints this rank's traffic by link, and what the verbs link did for it, in one write.
+    /// Prints in one write this rank's messages by the best link to their peers, what each device has
+    /// carried, and what the verbs link did for that.
     pub(super) fn print_stats(&self) {
-        let mut by_route = BTreeMap::<Route, (Traffic, Traffic)>::new();
-        let mut devices = Vec::new();
+        let mut links = BTreeMap::<_, [Traffic; 2]>::new();
+        let mut devices = BTreeMap::<_, [Traffic; 3]>::new();
+        let mut details = Vec::new();
+        let add = |totals: &mut [Traffic], more: &[Traffic]| {
+            totals.iter_mut().zip(more).for_each(|(a, b)| *a += *b)
+        };
         for cell in &self.lanes {
             let tagged = &mut cell.lock().tagged;
             for (peer, sent, received) in tagged.traffic() {
-                if let Some(route) = tagged.rails().route(peer) {
-                    let total = by_route.entry(route).or_default();
-                    total.0 += sent;
-                    total.1 += received;
+                let rails = tagged.rails();
+                let link = match (rails.route(peer), rails.carried(peer).next()) {
+                    (Some(Route::Loopback), _) => "self",
+                    (Some(Route::Shm), _) => "shm",
+                    (_, Some((best, _))) => link_of(best),
+                    _ => continue,
+                };
+                add(links.entry(link).or_default(), &[sent, received]);
+                for (rail, Carried { sent, received, read }) in
+                    rails.carried(peer).filter(|it| it.1 != Carried::default())
+                {
+                    add(
+                        devices.entry((link_of(rail), rail.device.clone())).or_default(),
+                        &[sent, received, read],
+                    );
                 }
             }
-            devices.extend(
-                tagged
-                    .rails()
-                    .link()
-                    .into_iter()
-                    .flat_map(|link| &link.verbs)
-                    .flat_map(|verbs| verbs.report()),
-            );
+            let verbs = tagged.rails().link().and_then(|link| link.verbs.as_ref());
+            details.extend(verbs.into_iter().flat_map(|verbs| verbs.report()));
         }
-        let links = by_route.into_iter().map(|(route, (sent, received))| {
-            let link = match route {
-                Route::Loopback => "self",
-                Route::Shm => "shm",
-                Route::Network if self.adapter.is_some() => "verbs",
-                Route::Network => "tcp",
-            };
-            let show = |Traffic { messages, bytes }| format!("{messages} messages, {bytes} bytes");
-            format!("{link}: sent {}; received {}", show(sent), show(received))
+        let show = |Traffic { messages, bytes }, unit| format!("{messages} {unit}, {bytes} bytes");
+        let links = links.into_iter().map(|(link, [sent, received])| {
+            format!("{link}: sent {}; received {}", show(sent, "messages"), show(received, "messages"))
+        });
+        let devices = devices.into_iter().map(|((link, device), [sent, received, read])| {
+            let (sent, received, read) =
+                (show(sent, "packets"), show(received, "packets"), show(read, "stripes"));
+            format!("{link} over {device}: sent {sent}; received {received}; read {read}")
         });
         let me = self.boot.rank();
-        let report: String = links.chain(devices).map(|line| format!("tagrail: {me}: {line}\n")).collect();
+        let report: String =
+            links.chain(devices).chain(details).map(|line| format!("tagrail: {me}: {line}\n")).collect();
         // There is nowhere else to say that it failed.
         let _ = std::io::stderr().write_all(report.as_bytes());
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::packet::{ACKNOWLEDGEMENT, CARD, FRAMES, HEADER_BYTES, Header};
+use super::packet::{ACKNOWLEDGEMENT, FRAMES, HEADER_BYTES, Header};
 use super::paths::{Path, Paths};
 use crate::base::{Peer, Result};
 use crate::link::{Head, Link, PACKED_HEAD_BYTES, PACKET_BYTES, Payload, Rail, garbled, pack_frame};
@@ -74,12 +74,9 @@ impl Channel {
         true
     }
 
-    pub fn push_card(&mut self, card: &[u8]) {
-        self.log.push_back(Packet {
-            bytes: [&[0; HEADER_BYTES], card].concat(),
-            kind: CARD,
-            place: Place::Here,
-        });
+    /// Adds a packet that holds no frames.
+    pub fn push_packet(&mut self, kind: u8, body: &[u8]) {
+        self.log.push_back(Packet { bytes: [&[0; HEADER_BYTES], body].concat(), kind, place: Place::Here });
     }
 
     /// Sends what the credit and the link allow, and says whether anything went. Under load, the last
@@ -147,6 +144,9 @@ impl Channel {
             batch.push(&packet.bytes);
         }
         let (offered, count) = (batch.len(), link.send_all(peer, rail, &batch)?);
+        batch[..count]
+            .iter()
+            .for_each(|packet| paths.tally(rail, |carried| carried.sent.count(packet.len())));
         drop(batch);
         if count > 0 {
             self.log
@@ -173,7 +173,7 @@ impl Channel {
         self.untold >= WINDOW / 2
     }
 
-    fn hasten_acknowledgement(&mut self) {
+    pub fn hasten_acknowledgement(&mut self) {
         self.untold = WINDOW;
     }
 

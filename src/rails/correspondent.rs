@@ -16,6 +16,7 @@ pub struct Correspondent {
     who: Acquaintance,
     /// When its last rail went down, and the progress at that time.
     stuck: Option<(Duration, u32)>,
+    is_leaving: bool,
     /// Whether it is on the lane's lists.
     is_flushing: bool,
     pub is_timing: bool,
@@ -25,7 +26,16 @@ impl Correspondent {
     pub fn new(peer: Peer) -> Self {
         let (channel, paths, stripes) = Default::default();
         let who = Acquaintance { peer, host: String::new(), has_rdma: false };
-        Self { channel, paths, stripes, who, stuck: None, is_flushing: false, is_timing: false }
+        Self {
+            channel,
+            paths,
+            stripes,
+            who,
+            stuck: None,
+            is_leaving: false,
+            is_flushing: false,
+            is_timing: false,
+        }
     }
 
     pub fn learn(&mut self, card: &Card, ratings: Vec<Rating>, host: &dyn Host) {
@@ -66,19 +76,29 @@ impl Correspondent {
         self.is_flushing
     }
 
+    pub fn hear_farewell(&mut self) {
+        self.is_leaving = true;
+        self.channel.hasten_acknowledgement();
+    }
+
+    /// Sends again what `rail` may have lost.
+    pub fn rewind(&mut self, rail: Rail) {
+        if self.is_leaving { self.paths.give_up() } else { self.channel.rewind(rail) }
+    }
+
     /// Moves a rail's traffic to the others.
     #[cold]
     pub fn fail(&mut self, rail: Rail, cause: &str, host: &dyn Host) {
         let used_tcp = self.uses_tcp();
-        if self.paths.fail(rail, cause) {
+        if !self.is_leaving && self.paths.fail(rail, cause) {
             let next = self.paths.quickest().map(|path| &path.rating);
             host.hear(&self.who, Change::Down { rail: self.rating(rail), cause, next });
             if self.uses_tcp() && !used_tcp {
                 host.hear(&self.who, Change::Tcp(&self.paths.causes()));
             }
-            self.channel.rewind(rail);
-        } else if !self.paths.is_known() {
-            self.channel.rewind(rail);
+            self.rewind(rail);
+        } else if self.is_leaving {
+            self.rewind(rail);
         }
     }
 
@@ -97,7 +117,7 @@ impl Correspondent {
     #[inline]
     pub fn tick(&mut self, now: Duration, link: &mut impl Link, host: &dyn Host) -> Result<Option<Duration>> {
         let due = self.channel.tick(now);
-        if !self.paths.has_outage() {
+        if !self.paths.has_outage() || self.is_leaving {
             return Ok(due);
         }
         let progress = self.channel.progress().wrapping_add(self.stripes.progress);

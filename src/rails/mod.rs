@@ -20,10 +20,11 @@ use std::time::Duration;
 pub use host::{Acquaintance, Change, Host};
 use loopback::Loopback;
 pub use network::Network;
+pub use paths::Carried;
 
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::link::shm::{self, Shm};
-use crate::link::{Card, FRAME_BYTES, Head, Link, Payload, Remote, Sink};
+use crate::link::{Card, FRAME_BYTES, Head, Link, Payload, Rating, Remote, Sink};
 use crate::memory::Region;
 
 /// The way that a peer is reached.
@@ -125,6 +126,16 @@ impl<L: Link> Rails<L> {
         if let Some(network) = &mut self.network {
             network.remove_peer(peer);
         }
+    }
+
+    /// Tells `peer`, behind all frames so far, that the end of this rank's connections is no failure.
+    pub fn bid_farewell(&mut self, peer: Peer) {
+        self.network.iter_mut().for_each(|network| network.bid_farewell(peer));
+    }
+
+    /// Each rail to `peer` on the network, the best first, and what it has carried.
+    pub fn carried(&self, peer: Peer) -> impl Iterator<Item = (&Rating, Carried)> {
+        self.network.iter().flat_map(move |network| network.carried(peer))
     }
 
     /// The way to `peer`, if there is one yet.

@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::channel::Spares;
 use super::correspondent::Correspondent;
 use super::host::Host;
-use super::packet::{ACKNOWLEDGEMENT, CARD, ECHO, FRAMES, HEADER_BYTES, Header, PING, probe};
+use super::packet::{ACKNOWLEDGEMENT, CARD, ECHO, FAREWELL, FRAMES, HEADER_BYTES, Header, PING, probe};
+use super::paths::Carried;
 use super::stripes::peer_of;
 use crate::base::{Peer, PeerMap, Result};
-use crate::link::{Card, Events, Head, Link, Payload, Rail, Remote, Sink, garbled, unpack_frames};
+use crate::link::{Card, Events, Head, Link, Payload, Rail, Rating, Remote, Sink, garbled, unpack_frames};
 use crate::memory::Region;
 
 /// Reliable channels over a link.
@@ -34,6 +35,7 @@ struct Peers {
 /// A call to the link that one of its events has made necessary.
 enum Errand {
     Learn(Box<Card>),
+    Farewell,
     Echo(Rail),
     Reset(Rail),
     Deal,
@@ -77,17 +79,19 @@ impl<S: Sink> Events for Arrivals<'_, S> {
             bytes.split_at_checked(HEADER_BYTES).ok_or_else(|| garbled(peer, "a short packet"))?;
         let header: Header = bytemuck::pod_read_unaligned(header);
         match header.kind {
-            FRAMES | CARD | ACKNOWLEDGEMENT => {
+            FRAMES | CARD | FAREWELL | ACKNOWLEDGEMENT => {
                 let known = all.get_or_insert_with(peer, || Correspondent::new(peer));
                 known.channel.receive(peer, header, body, spares, |kind, body| {
-                    if kind == FRAMES {
-                        return unpack_frames(peer, body, self.sink);
-                    }
-                    errands
-                        .push((peer, Errand::Learn(Box::new(Card::decode(body)?.masked(&host.card().key)))));
+                    let errand = match kind {
+                        FRAMES => return unpack_frames(peer, body, self.sink),
+                        CARD => Errand::Learn(Box::new(Card::decode(body)?.masked(&host.card().key))),
+                        _ => Errand::Farewell,
+                    };
+                    errands.push((peer, errand));
                     Ok(())
                 })?;
                 known.list(flushing, timing);
+                known.paths.tally(rail, |carried| carried.received.count(bytes.len()));
                 let down = known.paths.hear(header.report);
                 if down != 0 {
                     self.peers.follow(peer, down, rail);
@@ -101,7 +105,7 @@ impl<S: Sink> Events for Arrivals<'_, S> {
     }
 
     fn broken(&mut self, peer: Peer, rail: Rail) {
-        self.peers.change(peer, |known, _| known.channel.rewind(rail));
+        self.peers.change(peer, |known, _| known.rewind(rail));
     }
 
     fn down(&mut self, peer: Peer, rail: Rail, cause: &str) {
@@ -130,7 +134,7 @@ impl<L: Link> Network<L> {
     pub(super) fn add_peer(&mut self, peer: Peer, card: &Card) -> Result<()> {
         if self.learn(peer, card)? {
             let ours = self.peers.host.card().clone().masked(&card.key).encode();
-            self.peers.change(peer, |known, _| known.channel.push_card(&ours));
+            self.peers.change(peer, |known, _| known.channel.push_packet(CARD, &ours));
         }
         Ok(())
     }
@@ -144,6 +148,16 @@ impl<L: Link> Network<L> {
             self.peers.change(peer, |known, host| known.learn(card, ratings, host));
         }
         Ok(is_new)
+    }
+
+    pub(super) fn bid_farewell(&mut self, peer: Peer) {
+        self.peers.change(peer, |known, _| known.channel.push_packet(FAREWELL, &[]));
+    }
+
+    /// Each rail to `peer`, the best first, and what it has carried.
+    pub(super) fn carried(&self, peer: Peer) -> impl Iterator<Item = (&Rating, Carried)> {
+        let paths = self.peers.all.get(peer).into_iter().flat_map(|known| known.paths.all());
+        paths.map(|path| (&path.rating, path.carried.get()))
     }
 
     pub(super) fn remove_peer(&mut self, peer: Peer) {
@@ -235,6 +249,7 @@ impl<L: Link> Network<L> {
                 Errand::Learn(card) => _ = self.learn(peer, &card)?,
                 // If it finds no room, the ping is repeated.
                 Errand::Echo(rail) => _ = self.link.send(peer, rail, &probe(ECHO))?,
+                Errand::Farewell => self.peers.change(peer, |known, _| known.hear_farewell()),
                 Errand::Reset(rail) => self.link.reset(peer, rail),
                 Errand::Deal => {
                     let known = self.peers.all.get_mut(peer).expect("its errands go when it is removed");

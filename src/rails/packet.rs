@@ -4,16 +4,18 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::link::{FRAME_BYTES, PACKED_HEAD_BYTES, PACKET_BYTES};
 
-/// Frames follow. This kind and the next are numbered.
+/// Frames follow. This kind and the next two are numbered.
 pub const FRAMES: u8 = 0;
 /// The sender's card follows, so that a rank that is called learns all the rails without the launcher.
 pub const CARD: u8 = 1;
+/// The sender is leaving, so the end of its connections is no failure.
+pub const FAREWELL: u8 = 2;
 /// Nothing follows.
-pub const ACKNOWLEDGEMENT: u8 = 2;
+pub const ACKNOWLEDGEMENT: u8 = 3;
 /// Tests a rail that is down. It has the full length, since a path may lose only long packets.
-pub const PING: u8 = 3;
+pub const PING: u8 = 4;
 /// Answers a ping on the same rail, at the same length.
-pub const ECHO: u8 = 4;
+pub const ECHO: u8 = 5;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

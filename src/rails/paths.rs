@@ -1,10 +1,11 @@
 //! A peer's rails: their ranking, which are in use, and the probes that bring back one that is down.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use super::packet::{PING, Report, probe};
 use super::rate::Meter;
-use crate::base::{Peer, Result};
+use crate::base::{Peer, Result, Traffic};
 use crate::link::{Link, Rail, Rating, Tier};
 
 /// The wait before a probe doubles from the first to the longest.
@@ -20,7 +21,19 @@ struct Outage {
     probed_at: Option<u32>,
 }
 
+/// What a rail has carried, for `TAGRAIL_STATS`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Carried {
+    /// Packets with their headers, and with repeats.
+    pub sent: Traffic,
+    /// The same the other way.
+    pub received: Traffic,
+    /// Stripes that this end has read.
+    pub read: Traffic,
+}
+
 pub struct Path {
+    pub carried: Cell<Carried>,
     pub rating: Rating,
     pub meter: Meter,
     outage: Option<Outage>,
@@ -53,7 +66,7 @@ impl Paths {
         ratings.sort_by_key(|it| (it.tier, it.latency, std::cmp::Reverse(it.megabits_per_second), it.rail));
         self.all = ratings
             .into_iter()
-            .map(|rating| Path { rating, meter: Meter::default(), outage: None })
+            .map(|rating| Path { carried: Cell::default(), rating, meter: Meter::default(), outage: None })
             .collect();
         self.choose();
     }
@@ -77,6 +90,20 @@ impl Paths {
 
     pub fn get_mut(&mut self, rail: Rail) -> Option<&mut Path> {
         self.all.iter_mut().find(|path| path.rating.rail == rail)
+    }
+
+    #[inline]
+    pub fn tally(&self, rail: Rail, count: impl FnOnce(&mut Carried)) {
+        if let Some(path) = self.all.iter().find(|path| path.rating.rail == rail) {
+            let mut carried = path.carried.get();
+            count(&mut carried);
+            path.carried.set(carried);
+        }
+    }
+
+    /// Uses no rail any more.
+    pub fn give_up(&mut self) {
+        self.in_use.clear();
     }
 
     pub fn meters(&mut self) -> impl Iterator<Item = &mut Meter> {

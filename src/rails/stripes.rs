@@ -112,7 +112,10 @@ impl Stripes {
     pub fn end(&mut self, token: u64, whole: bool, paths: &mut Paths, now: Duration, sink: &mut impl Sink) {
         let Some((rail, part)) = self.under_way.try_remove(token as u32 as usize) else { return };
         paths.get_mut(rail).expect("a rail is never forgotten").meter.end(part.range.len(), whole, now);
-        self.progress = self.progress.wrapping_add(whole.into());
+        if whole {
+            self.progress = self.progress.wrapping_add(1);
+            paths.tally(rail, |carried| carried.read.count(part.range.len()));
+        }
         if whole || part.tries + 1 == TRIES {
             return self.end_part(part.read, whole, sink);
         }

@@ -2,7 +2,7 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::io::{Errno, Result};
 use rustix::net::{
@@ -73,6 +73,20 @@ impl Socket {
         }
         Ok((message.bytes, files))
     }
+}
+
+/// Whether `socket` was made in another network namespace than this process is in. Linux tells since 5.14.
+pub fn is_of_another_network(socket: BorrowedFd<'_>) -> bool {
+    let network = |socket: BorrowedFd<'_>| {
+        let (mut cookie, mut bytes) = (0u64, size_of::<u64>() as libc::socklen_t);
+        // SAFETY: the call writes at most `bytes` to the cookie.
+        let status = unsafe {
+            let (level, name) = (libc::SOL_SOCKET, libc::SO_NETNS_COOKIE);
+            libc::getsockopt(socket.as_raw_fd(), level, name, (&raw mut cookie).cast(), &raw mut bytes)
+        };
+        (status == 0).then_some(cookie)
+    };
+    Socket::new().is_ok_and(|own| network(own.as_fd()) != network(socket))
 }
 
 impl AsFd for Socket {

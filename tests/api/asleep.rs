@@ -2,12 +2,12 @@
 
 use tagrail::{Mode, Result, World};
 
-use crate::common::{announce, ranks, sleep_until};
+use crate::common::{Job, announce, ranks, sleep_until};
 use crate::{SIZES, pattern};
 
-/// Runs `case` for each size, mode and kind of memory, with the data and a name for its events.
+/// Runs `case` for each link, size, mode and kind of memory, with the data and a name for its events.
 fn each_protocol(case: impl Fn(&World, Mode, &[u8], &str) -> Result<()>) {
-    ranks(2, |world| {
+    let program = |world: &World| {
         // No barrier comes first, so the first case also has to connect to a sleeper.
         for bytes in SIZES.into_iter().rev() {
             let plain = pattern(bytes, bytes);
@@ -19,7 +19,9 @@ fn each_protocol(case: impl Fn(&World, Mode, &[u8], &str) -> Result<()>) {
             }
         }
         Ok(())
-    });
+    };
+    ranks(2, program);
+    Job::on_nodes(&[0, 1]).run(program);
 }
 
 #[test]

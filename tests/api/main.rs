@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod active;
 mod allocation;
 mod asleep;
 mod communicators;

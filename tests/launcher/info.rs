@@ -23,6 +23,8 @@ fn it_names_each_obstacle_and_fails_only_if_no_job_would_start() {
         ("SLURM_STEP_NUM_TASKS=2", 1, "srun --mpi=pmi2"),
         ("ulimit -f 100;", 1, "raise the limit with ulimit -f"),
         ("TAGRAIL_LINKS=shm", 0, "leaves out verbs"),
+        ("TAGRAIL_LINKS=shm", 0, "leaves out tcp"),
+        ("unshare -rn", 0, "TCP reaches only this machine"),
         ("TAGRAIL_DEVICES=absent0", 0, "TAGRAIL_DEVICES names absent0"),
     ];
     for (variable, status, saying) in obstacles {

@@ -8,6 +8,7 @@ use tagrail::base::{Error, Result, Settings};
 use tagrail::boot::Origin;
 use tagrail::engine::Engine;
 use tagrail::hardware::{Level, Machine, Policy, cpu_list};
+use tagrail::link::tcp::interfaces;
 use tagrail::link::verbs::{Survey, survey};
 
 use crate::run;
@@ -30,18 +31,28 @@ pub fn main() -> Result<u8> {
 
     let failures = [settings.and_then(|_| try_a_job()).err(), machine.as_ref().err().cloned()];
     let stops_all: Vec<String> = failures.iter().flatten().map(Error::to_string).collect();
-    let mut stops_network = Vec::from_iter(refusal.map(|refusal| refusal.to_string()));
-    stops_network.extend(network.iter().flat_map(|network| network_obstacles(network, &in_force)));
+    let mut stops_rdma = Vec::from_iter(refusal.map(|refusal| refusal.to_string()));
+    stops_rdma.extend(network.iter().flat_map(|network| rdma_obstacles(network, &in_force)));
     let devices = network.iter().flat_map(|network| &network.devices).map(ToString::to_string).collect();
+    let addresses = interfaces()
+        .map_or_else(|error| vec![error.to_string()], |all| all.iter().map(ToString::to_string).collect());
+    let no_tcp = match in_force.links.tcp {
+        true => addresses
+            .is_empty()
+            .then_some("no interface but loopback is up, so TCP reaches only this machine"),
+        false => Some("TAGRAIL_LINKS leaves out tcp; add it"),
+    };
     let status = u8::from(!stops_all.is_empty());
 
     let sections = [
         ("Processors", machine.iter().map(describe).collect()),
         ("RDMA devices", devices),
+        ("TCP addresses", addresses),
         ("Limits", limits(network.as_ref())),
         ("Settings", settings_in_force()),
         ("Obstacles to any job", stops_all),
-        ("Obstacles to a job across nodes", stops_network),
+        ("Obstacles to RDMA between nodes", stops_rdma),
+        ("Obstacles to TCP between nodes", Vec::from_iter(no_tcp.map(String::from))),
     ];
     let mut text = format!("Tagrail {}\n", env!("CARGO_PKG_VERSION"));
     for (title, lines) in sections {
@@ -105,7 +116,7 @@ fn settings_in_force() -> Vec<String> {
     TABLE.iter().map(|setting| row(setting.name, setting.default, setting.help)).collect()
 }
 
-fn network_obstacles(network: &Survey, settings: &Settings) -> Vec<String> {
+fn rdma_obstacles(network: &Survey, settings: &Settings) -> Vec<String> {
     let mut obstacles = Vec::new();
     if !settings.links.verbs {
         obstacles.push("TAGRAIL_LINKS leaves out verbs; add it".into());

@@ -205,6 +205,16 @@ impl Door {
         )
     }
 
+    /// Whether the rank whose door has this name has ended.
+    pub fn is_gone(name: u64) -> bool {
+        matches!(Socket::connect(&socket_name(name)), Err(Errno::CONNREFUSED))
+    }
+
+    /// Changes this rank's number, before any lane uses the door.
+    pub fn set_rank(&mut self, me: Peer) {
+        self.me = me;
+    }
+
     fn files(&self) -> [BorrowedFd<'_>; 2] {
         [self.file.as_fd(), self.heap.file()]
     }

@@ -89,6 +89,11 @@ impl Switchboard {
         Ok(Arc::new(Self { me, listing, names, epoll, ranks, key, listener, lobby, has_admitted }))
     }
 
+    /// Changes this rank's number, before any lane uses it.
+    pub fn set_rank(&mut self, me: Peer) {
+        self.me = me;
+    }
+
     /// What peers need in order to reach this rank.
     pub fn address(&self) -> Vec<u8> {
         self.listing.encode()

@@ -188,6 +188,11 @@ impl<D: Device> Adapter<D> {
         }
     }
 
+    /// Changes this rank's number, before any lane uses it.
+    pub fn set_rank(&mut self, me: Peer) {
+        self.me = me;
+    }
+
     /// What peers need in order to reach this rank.
     pub fn address(&self) -> Vec<u8> {
         bytemuck::cast_slice(&self.endpoints).to_vec()
