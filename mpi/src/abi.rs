@@ -136,7 +136,7 @@ impl<const KIND: u32> Handle<KIND> {
     /// A place in a table of 256. It differs for all predefined handles of one kind, in either ABI.
     #[inline]
     pub const fn place(self) -> usize {
-        (self.bits() ^ self.bits() >> 24) as u8 as usize
+        (if cfg!(mpich) { self.bits() ^ self.bits() >> 24 } else { self.bits() }) as u8 as usize
     }
 
     /// The whole value, valid or not.

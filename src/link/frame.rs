@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::shm::Run;
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::datatype::Source;
 use crate::memory::Region;
@@ -25,6 +26,11 @@ pub trait Sink {
     /// Handles a frame. `false` asks the link to leave further frames for the next poll, if it can.
     fn frame(&mut self, peer: Peer, head: Head, payload: &[u8]) -> bool;
 
+    /// May take the first frames of a run, faster than one by one. The result is as for [`frame`](Self::frame).
+    fn skim(&mut self, _: Peer, _: Run<'_>) -> bool {
+        true
+    }
+
     /// See [`Events::read_ended`](super::Events::read_ended).
     fn read_ended(&mut self, token: u64, whole: bool);
 }
@@ -33,6 +39,11 @@ pub trait Sink {
 pub trait Payload: Copy {
     /// How many there are.
     fn bytes(self) -> usize;
+
+    /// Whether more of the same message follows.
+    fn has_more(self) -> bool {
+        false
+    }
 
     /// Fills all of `out`, which is that long.
     fn write(self, out: &mut [MaybeUninit<u8>]);
@@ -77,6 +88,11 @@ impl Payload for Piece<'_> {
     #[inline(always)]
     fn bytes(self) -> usize {
         self.bytes
+    }
+
+    #[inline(always)]
+    fn has_more(self) -> bool {
+        self.offset + self.bytes < self.source.bytes()
     }
 
     #[inline(always)]

@@ -5,7 +5,9 @@ use super::budget::cost;
 use super::requests::{RequestId, Stage, Status};
 use super::wire::Kind;
 use super::{Envelope, Pattern, Receipt, State, Tagged};
+use crate::base::{Peer, Traffic};
 use crate::link::Link;
+use crate::link::shm::Run;
 use crate::memory::Region;
 
 impl<L: Link> Tagged<L> {
@@ -44,7 +46,9 @@ impl<L: Link> Tagged<L> {
         let is_idle = matcher.depths() == (0, 0) && requests.sending == 0 && transfers.is_empty();
         let peer = pattern.source.filter(|_| is_idle && !self.has_output())?;
         let state = self.state.peers.states.get_mut(peer).filter(|state| state.confirm.is_none())?;
-        let status = self.rails.shm()?.await_frame(peer, polls)?.receive_if(
+        let status = self.rails.shm()?.await_frame(
+            peer,
+            polls,
             #[inline(always)]
             |head, payload| {
                 let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
@@ -66,5 +70,36 @@ impl<L: Link> Tagged<L> {
     #[inline(always)]
     pub fn take_directly(&mut self, id: RequestId, test: impl FnOnce(&Status) -> bool) -> Option<Status> {
         self.state.requests.take_done(id, test)
+    }
+}
+
+impl State {
+    /// Takes whole messages for as long as each is for the oldest receive, and fits its plain buffer.
+    #[inline(never)]
+    pub(super) fn take_in_order(&mut self, peer: Peer, run: Run<'_>) -> Option<()> {
+        let State { peers, matcher, requests, .. } = self;
+        let state = peers.states.get_mut(peer).filter(|state| state.confirm.is_none())?;
+        let mut taken = Traffic::default();
+        run.take_while(
+            #[inline(always)]
+            |head, payload| {
+                let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
+                let is_taken = Kind::Whole.is(head)
+                    && matcher.serve_oldest(
+                        &from,
+                        #[inline(always)]
+                        |id| requests.fill_plain(id, from, payload),
+                    );
+                if is_taken {
+                    taken.count(payload.len());
+                }
+                is_taken
+            },
+        );
+        state.received += taken;
+        if state.owe(taken.bytes as usize + taken.messages as usize * cost(0)) {
+            peers.pay(peer);
+        }
+        Some(())
     }
 }

@@ -148,6 +148,16 @@ impl<R: Copy, M> Matcher<R, M> {
         }
     }
 
+    /// Takes out the oldest receive if the message fits it and `serve` succeeds. It may also decline to try.
+    #[inline(always)]
+    pub fn serve_oldest(&mut self, envelope: &Envelope, serve: impl FnOnce(R) -> bool) -> bool {
+        let served = self.posted.take_oldest_if(
+            #[inline(always)]
+            |(pattern, receive)| pattern.fits(envelope) && serve(*receive),
+        );
+        served.is_some()
+    }
+
     #[inline(never)]
     fn take_any_receive(&mut self, peer: Peer, context: ContextId, tag: u64) -> Option<R> {
         self.search_posted(Envelope { peer, context, tag }).map(|place| self.withdraw(place))

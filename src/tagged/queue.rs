@@ -161,10 +161,10 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
     pub fn take_oldest_if(&mut self, test: impl FnOnce(&T) -> bool) -> Option<T> {
         let place = self.oldest;
         let node = self.nodes.get_mut(place as usize).filter(|node| node.arrival >= self.filed_until)?;
-        let value = node.value.take_if(|value| test(value))?;
+        let value = if test(node.value.as_ref()?) { node.value.take() } else { return None };
         let newer = std::mem::replace(&mut node.all.newer, std::mem::replace(&mut self.free, place));
         self.close_gap(Links { older: NONE, newer });
-        Some(value)
+        value
     }
 
     #[inline(always)]

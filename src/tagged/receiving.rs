@@ -7,6 +7,7 @@ use super::requests::{RequestId, Status};
 use super::wire::{Accept, BEGUN, ExposedOffer, Kind, Offer, parse};
 use super::{Envelope, Errand, State};
 use crate::base::{ContextId, Peer};
+use crate::link::shm::Run;
 use crate::link::{Head, Remote, Sink, garbled};
 use crate::memory::copy::ShortBytes;
 
@@ -82,6 +83,11 @@ impl Sink for State {
             return self.wants_more();
         }
         self.other_frame(peer, head, payload)
+    }
+
+    #[inline(always)]
+    fn skim(&mut self, peer: Peer, run: Run<'_>) -> bool {
+        !self.wants_more() || self.take_in_order(peer, run).is_none() || self.wants_more()
     }
 
     fn read_ended(&mut self, token: u64, whole: bool) {

@@ -169,14 +169,21 @@ impl Requests {
     /// Stores a whole message, and ends its receive.
     #[inline(always)]
     pub fn fill(&mut self, id: RequestId, from: Envelope, data: &[u8]) {
-        let slot = &mut self.slots[id.0 as usize];
-        match slot.into.plain() {
-            Some(into) if data.len() <= into.bytes() && !slot.is_released => {
-                (slot.stage, slot.status) = (Stage::Done, Status::of(from, data.len(), data.len()));
-                into.write(0, data);
-            }
-            _ => self.fill_otherwise(id, from.peer, from.tag, data),
+        if !self.fill_plain(id, from, data) {
+            self.fill_otherwise(id, from.peer, from.tag, data);
         }
+    }
+
+    /// The same if the buffer is plain and has room, and says whether it did.
+    #[inline(always)]
+    pub fn fill_plain(&mut self, id: RequestId, from: Envelope, data: &[u8]) -> bool {
+        let Some(slot) = self.slots.get_mut(id.0 as usize).filter(|slot| !slot.is_released) else {
+            return false;
+        };
+        let Some(into) = slot.into.plain().filter(|into| data.len() <= into.bytes()) else { return false };
+        (slot.stage, slot.status) = (Stage::Done, Status::of(from, data.len(), data.len()));
+        into.write(0, data);
+        true
     }
 
     #[inline(never)]

@@ -101,10 +101,10 @@ impl Rank {
 
     fn try_receive(&mut self) -> Option<(Head, Vec<u8>)> {
         let (Memory { rings, mail, .. }, peer) = (&*self.memory, 1 - self.me);
+        let found = self.order.find(&rings[peer], &self.into, &mail[peer])?;
         // SAFETY: only this rank receives from the other's ring and slot.
-        let frame = unsafe {
-            self.order.receive(&rings[peer], &mut self.into, &mail[peer], |frame| Some(copy(frame)))
-        }?;
+        let frame = copy(unsafe { found.open(&rings[peer], &self.into) });
+        self.order.pass(&mut self.into, found);
         self.into.free_in_batches(&rings[peer].freed, RING_SLOTS);
         Some(frame)
     }

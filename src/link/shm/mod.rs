@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 mod bell;
-mod blocks;
 mod cell;
 mod contact;
 mod door;
@@ -10,6 +9,7 @@ mod lending;
 mod pair;
 mod ring;
 mod segment;
+mod shuttle;
 #[cfg(test)]
 mod tests;
 
@@ -45,8 +45,8 @@ const OWN: u32 = 1 << 31;
 const LEND: u32 = OWN;
 const RECALL: u32 = OWN + 1;
 const RETURN: u32 = OWN + 2;
-/// A [`blocks::Ticket`] for the real frame.
-const IN_BLOCK: u32 = OWN + 3;
+/// A [`shuttle::Ticket`] for the real frame.
+const TICKET: u32 = OWN + 3;
 
 /// One lane's end of the link.
 pub struct Shm {
@@ -83,17 +83,39 @@ fn deliver(peer: Peer, frame: Frame<'_>, sink: &mut impl Sink) -> Next {
 /// Delivers a burst of the frames in a neighbour's ring.
 #[inline(never)]
 fn drain(peer: Peer, pair: &mut Pair, sink: &mut impl Sink) -> Next {
-    for _ in 0..BURST {
+    let (mut left, mut may_skim) = (BURST, true);
+    while left > 0 {
         match pair.receive(
             #[inline(always)]
             |frame| Some(deliver(peer, frame, sink)),
         ) {
-            Some(Next::Continue) => {}
+            Some(Next::Continue) => left -= 1,
             Some(next) => return next,
             None => break,
         }
+        if may_skim && pair.has_frame() {
+            let before = left;
+            if !sink.skim(peer, Run { pair, left: &mut left }) {
+                return Next::Stop;
+            }
+            may_skim = left < before;
+        }
     }
     Next::Continue
+}
+
+/// The frames that wait in a neighbour's ring, for [`Sink::skim`].
+pub struct Run<'a> {
+    pair: &'a mut Pair,
+    left: &'a mut usize,
+}
+
+impl Run<'_> {
+    /// Offers them to `take`, until it leaves one.
+    #[inline(always)]
+    pub fn take_while(self, take: impl FnMut(Head, &[u8]) -> bool) {
+        *self.left -= self.pair.skim(*self.left, take);
+    }
 }
 
 impl Shm {
@@ -117,20 +139,23 @@ impl Shm {
         self.pairs.get_mut(peer)
     }
 
-    /// Spins for at most `polls` until `peer` has a frame in its ring, while the queue needs no poll.
+    /// Offers `peer`'s next frame to `take`, if it comes by its ring within `polls` and the queue needs no poll.
+    /// It stays for a poll if `take` gives `None`.
     #[inline(always)]
-    pub fn await_frame(&mut self, peer: Peer, polls: u32) -> Option<&mut Pair> {
-        let pair =
-            self.pairs.get_mut(peer).filter(|pair| pair.has_loan() && self.lender.notices.is_empty())?;
-        for _ in 0..polls {
-            if self.queue.first_sender(&self.cursor).is_some() {
-                break;
-            } else if pair.has_frame() {
-                return Some(pair);
-            }
-            std::hint::spin_loop();
-        }
-        None
+    pub fn await_frame<T>(
+        &mut self,
+        peer: Peer,
+        polls: u32,
+        take: impl FnOnce(Head, &[u8]) -> Option<T>,
+    ) -> Option<T> {
+        let pair = self.pairs.get_mut(peer).filter(|_| self.lender.notices.is_empty())?;
+        pair.receive_within(
+            polls,
+            #[inline(always)]
+            || self.queue.first_sender(&self.cursor).is_none(),
+            #[inline(always)]
+            |frame| if frame.head.label & OWN == 0 { take(frame.head, frame.payload) } else { None },
+        )
     }
 
     /// Whether `peer` is a neighbour that is ready.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::blocks::{self, Hand, Side, Ticket};
 use super::contact::Contact;
 use super::door::Door;
 use super::ring::{Cursor, Frame, INLINE_BYTES, Order, Queue, Slot};
 use super::segment::{Header, Lendable, Shared};
-use super::{CHUNK_BYTES, IN_BLOCK, OWN, RING_SLOTS};
+use super::shuttle::{self, Hand, Side, Ticket};
+use super::{CHUNK_BYTES, OWN, RING_SLOTS, TICKET};
 use crate::base::{LaneId, Peer};
 use crate::link::{Head, Payload};
 
@@ -28,7 +28,7 @@ pub struct Pair {
     order: Order,
     borrowed: Option<End>,
     lent: Option<End>,
-    /// Whether the lent ring has been asked back, so that its blocks must rest.
+    /// Whether the lent ring has been asked back, so that its shuttle must rest.
     is_recalled: bool,
     hand: Hand,
     mail_out: Shared<Slot>,
@@ -67,7 +67,7 @@ impl Pair {
         // The first arm is the second, compiled for payloads that fit a slot.
         let is_sent = match payload.bytes() {
             ..=INLINE_BYTES if self.borrowed.is_some() => self.send_by_ring(head, payload),
-            ..blocks::LEAST_BYTES if self.borrowed.is_some() => self.send_by_ring(head, payload),
+            ..shuttle::LEAST_BYTES if self.borrowed.is_some() => self.send_by_ring(head, payload),
             _ => self.send_otherwise(head, payload),
         };
         self.header.bell.0.ring();
@@ -86,75 +86,97 @@ impl Pair {
         let Some(borrowed) = &self.borrowed else {
             return self.order.send_queued(&self.queue, self.me.0, head, payload);
         };
-        let Some(block) = self.hand.pop() else { return self.send_by_ring(head, payload) };
-        let end = if block.side() == Side::Borrowed { Some(borrowed) } else { self.lent.as_ref() };
-        let shelf = &end.expect("blocks go with their ring").loan.shelf;
         assert!(payload.bytes() <= CHUNK_BYTES);
-        // SAFETY: the length was just checked, and only the end that holds a block touches it.
-        payload.write(unsafe { block.on(shelf).write(0, payload.bytes()) });
-        let ticket =
-            Ticket { label: head.label, bytes: payload.bytes() as u16, block: block.mirrored(), unused: 0 };
-        let is_sent = self.send_by_ring(Head { label: IN_BLOCK, ..head }, bytemuck::bytes_of(&ticket));
-        if !is_sent {
-            self.hand.push(block);
+        let Some(ticket) = self.hand.ticket(head.label, payload.bytes(), payload.has_more()) else {
+            return self.send_by_ring(head, payload);
+        };
+        let end = if ticket.senders_side() == Side::Borrowed { Some(borrowed) } else { self.lent.as_ref() };
+        let (end, room) =
+            end.zip(ticket.range()).expect("a shuttle goes with its ring, and has room for a frame");
+        // SAFETY: the range lies inside, and the neighbour touches only what earlier tickets have named.
+        payload.write(unsafe { end.loan.shuttle.0.write(room.start, room.len()) });
+        let is_sent = self.send_by_ring(Head { label: TICKET, ..head }, bytemuck::bytes_of(&ticket));
+        if is_sent {
+            self.hand.sent(ticket);
         }
         is_sent
     }
 
     /// Whether the neighbour's next frame has come by the lent ring or the mailbox.
     #[inline(always)]
-    pub fn has_frame(&self) -> bool {
+    pub(super) fn has_frame(&self) -> bool {
         self.lent
             .as_ref()
             .is_some_and(|end| self.order.find(&end.loan.ring, &end.cursor, &self.mail_in).is_some())
     }
 
-    /// Offers that frame to `handle`. It stays for a poll if `handle` gives `None`, or if it is the link's own.
-    #[inline(always)]
-    pub fn receive_if<T>(&mut self, handle: impl FnOnce(Head, &[u8]) -> Option<T>) -> Option<T> {
-        self.receive(
-            #[inline(always)]
-            |frame| if frame.head.label & OWN == 0 { handle(frame.head, frame.payload) } else { None },
-        )
-    }
-
+    /// Offers that frame to `handle`. It stays if that gives `None`.
     #[inline(always)]
     pub(super) fn receive<T>(&mut self, handle: impl FnOnce(Frame<'_>) -> Option<T>) -> Option<T> {
+        self.receive_within(0, || false, handle)
+    }
+
+    /// The same, after a spin of at most `polls` while `may_wait`.
+    #[inline(always)]
+    pub(super) fn receive_within<T>(
+        &mut self,
+        mut polls: u32,
+        may_wait: impl Fn() -> bool,
+        handle: impl FnOnce(Frame<'_>) -> Option<T>,
+    ) -> Option<T> {
         let End { loan, cursor } = self.lent.as_mut()?;
-        let mut block = None;
-        // SAFETY: the ring is in this lane's inbox and lent to one pair, and the mailbox slot is this pair's.
-        // A ticket hands over its block, and the length is cut to the block's.
-        let outcome = unsafe {
-            self.order.receive(
-                &loan.ring,
-                cursor,
-                &self.mail_in,
-                #[inline(always)]
-                |frame| {
-                    let mut frame: Frame<'_> = frame;
-                    if frame.head.label == IN_BLOCK
-                        && let Ok(ticket) = bytemuck::try_pod_read_unaligned::<Ticket>(frame.payload)
-                        && let Some(loan) = match ticket.block.side() {
-                            Side::Lent => Some(&*loan),
-                            Side::Borrowed => self.borrowed.as_ref().map(|end| &end.loan),
-                        }
-                    {
-                        frame.head.label = ticket.label;
-                        frame.payload =
-                            ticket.block.on(&loan.shelf).read(0, CHUNK_BYTES.min(ticket.bytes.into()));
-                        block = Some(ticket.block);
-                    }
-                    handle(frame)
-                },
-            )
-        }?;
-        if let Some(block) = block.filter(|block| !self.is_recalled || block.side() == Side::Borrowed) {
-            self.hand.push(block);
-        }
+        let found = loop {
+            match self.order.find(&loan.ring, cursor, &self.mail_in) {
+                Some(found) => break found,
+                None if polls > 0 && may_wait() => polls -= 1,
+                None => return None,
+            }
+            std::hint::spin_loop();
+        };
+        // SAFETY: the ring is in this lane's inbox and lent to one pair, the mailbox slot is this pair's, and the
+        // frame is not used once it is passed.
+        let mut frame = unsafe { found.open(&loan.ring, cursor) };
+        let outcome = if frame.head.label == TICKET {
+            let ticket = bytemuck::try_pod_read_unaligned::<Ticket>(frame.payload).ok();
+            let is_lent = ticket.is_some_and(|ticket| ticket.receivers_side() == Side::Lent);
+            let loan = if is_lent { Some(&*loan) } else { self.borrowed.as_ref().map(|end| &end.loan) };
+            // A ticket that makes no sense goes on as a notice that makes none.
+            if let (Some(ticket), Some(loan), Some(room)) = (ticket, loan, ticket.and_then(Ticket::range)) {
+                frame.head.label = ticket.label;
+                // SAFETY: the range lies inside, and is not written before this end gives the shuttle back.
+                frame.payload = unsafe { loan.shuttle.0.read(room.start, room.len()) };
+            }
+            let outcome = handle(frame)?;
+            ticket.filter(|_| !(is_lent && self.is_recalled)).inspect(|&ticket| self.hand.received(ticket));
+            outcome
+        } else {
+            handle(frame)?
+        };
+        self.order.pass(cursor, found);
         if cursor.free_in_batches(&loan.ring.freed, RING_SLOTS) {
             self.header.bell.0.ring();
         }
         Some(outcome)
+    }
+
+    /// Offers the lent ring's next frames to `take` until it leaves one, and says how many it took.
+    #[inline(always)]
+    pub(super) fn skim(&mut self, at_most: usize, mut take: impl FnMut(Head, &[u8]) -> bool) -> usize {
+        let Some(End { loan, cursor }) = &mut self.lent else { return 0 };
+        // SAFETY: the ring is in this lane's inbox and lent to one pair.
+        let taken = unsafe {
+            self.order.skim(
+                &loan.ring,
+                cursor,
+                at_most,
+                #[inline(always)]
+                |frame| frame.head.label & OWN == 0 && take(frame.head, frame.payload),
+            )
+        };
+        if cursor.free_in_batches(&loan.ring.freed, RING_SLOTS) {
+            self.header.bell.0.ring();
+        }
+        taken
     }
 
     /// Handles the neighbour's next frame, whose place is at or before the first of `queue`.
@@ -177,16 +199,14 @@ impl Pair {
         self.order.received()
     }
 
-    /// Whether the neighbour has a ring of ours.
-    #[inline(always)]
-    pub fn has_loan(&self) -> bool {
+    pub(super) fn has_loan(&self) -> bool {
         self.lent.is_some()
     }
 
     /// Starts or ends the use of a ring of the neighbour's.
     pub(super) fn borrow(&mut self, loan: Option<Shared<Lendable>>) {
         self.hand.discard(Side::Borrowed);
-        self.borrowed = loan.map(End::new).inspect(|_| self.hand.fill());
+        self.borrowed = loan.map(End::new).inspect(|_| self.hand.take(Side::Borrowed));
     }
 
     /// Starts or ends the neighbour's use of a ring of ours.
@@ -198,8 +218,8 @@ impl Pair {
         }
     }
 
-    /// Stops writing the lent ring's blocks, and says whether that is news. The neighbour will have read them
-    /// all when it hears of the recall.
+    /// Stops writing the lent ring's shuttle, and says whether that is news. The neighbour will have read all
+    /// of it when it hears of the recall.
     pub(super) fn recall(&mut self) -> bool {
         self.hand.discard(Side::Lent);
         !std::mem::replace(&mut self.is_recalled, true)

@@ -25,8 +25,10 @@ const SLOTS_AHEAD: usize = 16;
 const TURN: u64 = 1;
 /// The turn of the last frame that the sender took from the mailbox, whose slot is thus free again.
 const MAIL_TAKEN: u64 = 2;
-const SEQUENCE_STEP: u64 = 4;
-const SEQUENCE: u64 = 0xfffc;
+/// The low bits of how many frames the sender has received, which tell a reply from a frame that crossed.
+const HEARD: u64 = 0xc;
+const SEQUENCE_STEP: u64 = 16;
+const SEQUENCE: u64 = 0xfff0;
 const LENGTH_SHIFT: u32 = 16;
 const LABEL_SHIFT: u32 = 32;
 
@@ -211,16 +213,41 @@ impl Cursor {
 }
 
 /// One rank's count of the frames to and from one peer.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Order {
     /// Frames so far, times `SEQUENCE_STEP`.
     sent: u64,
     received: u64,
-    /// The turn of the last frame in our slot of the mailbox, the last that the peer is known to have
-    /// taken from it, and the last that we took from its slot.
+    /// The turn of the last frame in our slot of the mailbox, and of the last that we took from the peer's.
     mail_sent: u64,
-    mail_acknowledged: u64,
     mail_taken: u64,
+    /// The word of the last frame that arrived.
+    last_word: u64,
+}
+
+/// A frame that is next in order.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    slot: &'a Slot,
+    word: u64,
+    is_in_ring: bool,
+}
+
+impl<'a> Found<'a> {
+    /// # Safety
+    /// It was found with `ring` and `cursor`, nobody else receives from those or from the mailbox slot, and the
+    /// result is not used once the frame is [passed](Order::pass).
+    #[inline(always)]
+    pub unsafe fn open(self, ring: &'a Ring, cursor: &Cursor) -> Frame<'a> {
+        // SAFETY: the caller's promise.
+        unsafe { self.slot.open(self.word, &ring.area, cursor.next) }
+    }
+}
+
+/// What a frame says of all that its sender has taken: `frames` times `SEQUENCE_STEP`, and the mailbox's `turn`.
+#[inline(always)]
+fn acknowledgement(frames: u64, turn: u64) -> u64 {
+    (frames / 4) & HEARD | (turn * MAIL_TAKEN)
 }
 
 impl Order {
@@ -231,7 +258,7 @@ impl Order {
 
     #[inline(always)]
     fn stamp(&mut self, turn: u64) -> u64 {
-        let stamp = self.sent & SEQUENCE | (self.mail_taken * MAIL_TAKEN) | turn;
+        let stamp = self.sent & SEQUENCE | acknowledgement(self.received, self.mail_taken) | turn;
         self.sent += SEQUENCE_STEP;
         stamp
     }
@@ -244,10 +271,11 @@ impl Order {
     #[inline(always)]
     fn count(&mut self, word: u64) {
         self.received += SEQUENCE_STEP;
-        self.mail_acknowledged = (word / MAIL_TAKEN) & TURN;
+        self.last_word = word;
     }
 
-    /// Sends through our slot of the mailbox if that is free, else through the ring. `false`: no room.
+    /// Sends through our slot of the mailbox if that is free and the peer has had all our frames, else through
+    /// the ring: frames that cross would fight for the one line. `false`: no room.
     ///
     /// # Safety
     /// Nobody else sends through `ring` or `mail`, and `cursor` is the sender's place in this ring.
@@ -260,7 +288,8 @@ impl Order {
         head: Head,
         payload: impl Payload,
     ) -> bool {
-        let (at, by_mail) = (cursor.next, self.mail_acknowledged == self.mail_sent);
+        let by_mail = self.last_word & (HEARD | MAIL_TAKEN) == acknowledgement(self.sent, self.mail_sent);
+        let at = cursor.next;
         let next = at.after(u32::from(!by_mail), payload.bytes());
         if !next.is_within(RING_SLOTS, AREA_BYTES, cursor.freed) {
             cold_path();
@@ -282,38 +311,55 @@ impl Order {
         true
     }
 
-    /// The slot with the peer's next frame, its word, and whether it is the ring's rather than the mailbox's.
+    /// The peer's next frame, if it is in its slot of the mailbox or in the ring.
     #[inline(always)]
-    pub fn find<'a>(&self, ring: &'a Ring, cursor: &Cursor, mail: &'a Slot) -> Option<(&'a Slot, u64, bool)> {
+    pub fn find<'a>(&self, ring: &'a Ring, cursor: &Cursor, mail: &'a Slot) -> Option<Found<'a>> {
         let word = mail.word.load(Acquire);
         if self.is_next(word, self.mail_taken ^ TURN) {
-            return Some((mail, word, false));
+            return Some(Found { slot: mail, word, is_in_ring: false });
         }
-        let slot = &ring.slots[cursor.next.slots as usize % RING_SLOTS];
-        let word = slot.word.load(Acquire);
-        self.is_next(word, cursor.next.turn(RING_SLOTS)).then_some((slot, word, true))
+        self.find_in_ring(ring, cursor)
     }
 
-    /// Handles the peer's next frame, if it is in its slot of the mailbox or in the ring. It stays there if
-    /// `handle` gives `None`. The caller frees the room.
-    ///
-    /// # Safety
-    /// Nobody else receives from `ring` or `mail`, and `cursor` is the receiver's place in this ring.
     #[inline(always)]
-    pub unsafe fn receive<T>(
-        &mut self,
-        ring: &Ring,
-        cursor: &mut Cursor,
-        mail: &Slot,
-        handle: impl FnOnce(Frame<'_>) -> Option<T>,
-    ) -> Option<T> {
-        let (slot, word, is_in_ring) = self.find(ring, cursor, mail)?;
-        // SAFETY: the word is this slot's, and the room is freed only after `handle`.
-        let outcome = handle(unsafe { slot.open(word, &ring.area, cursor.next) })?;
+    fn find_in_ring<'a>(&self, ring: &'a Ring, cursor: &Cursor) -> Option<Found<'a>> {
+        let slot = &ring.slots[cursor.next.slots as usize % RING_SLOTS];
+        let word = slot.word.load(Acquire);
+        self.is_next(word, cursor.next.turn(RING_SLOTS)).then_some(Found { slot, word, is_in_ring: true })
+    }
+
+    /// Goes on to the frame after the one that was found. The caller frees the room.
+    #[inline(always)]
+    pub fn pass(&mut self, cursor: &mut Cursor, Found { word, is_in_ring, .. }: Found<'_>) {
         cursor.next = cursor.next.after(is_in_ring.into(), length(word));
         self.mail_taken ^= u64::from(!is_in_ring);
         self.count(word);
-        Some(outcome)
+    }
+
+    /// Passes the ring's next frames while `take` takes them, and says how many it did.
+    ///
+    /// # Safety
+    /// Nobody else receives from `ring`, and `cursor` is the receiver's place in it.
+    #[inline(always)]
+    pub unsafe fn skim(
+        &mut self,
+        ring: &Ring,
+        cursor: &mut Cursor,
+        at_most: usize,
+        mut take: impl FnMut(Frame<'_>) -> bool,
+    ) -> usize {
+        // Copies stay in registers.
+        let (mut order, mut at, mut taken) = (self.clone(), *cursor, 0);
+        while taken < at_most
+            && let Some(found) = order.find_in_ring(ring, &at)
+            // SAFETY: the caller's promise, and `take` cannot keep the frame.
+            && take(unsafe { found.open(ring, &at) })
+        {
+            order.pass(&mut at, found);
+            taken += 1;
+        }
+        (*self, *cursor) = (order, at);
+        taken
     }
 
     /// Sends through the peer's queue, signed as `me`. `false`: no room.

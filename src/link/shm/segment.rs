@@ -10,8 +10,8 @@ use tagrail_sys::mapping::{Mapping, memory_file};
 
 use super::RINGS;
 use super::bell::Bell;
-use super::blocks::Shelf;
 use super::ring::{Apart, Mailbox, Queue, Ring, Slot};
+use super::shuttle::Shuttle;
 use crate::base::{LANES, LaneId, Peer};
 
 /// What peers need to know of the rank as a whole.
@@ -40,7 +40,7 @@ struct Inbox {
 #[repr(C)]
 pub struct Lendable {
     pub ring: Ring,
-    pub shelf: Shelf,
+    pub shuttle: Shuttle,
 }
 
 /// After the [`Layout`], one of these for each rank of the job. A pair uses the lower rank's.
