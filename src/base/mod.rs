@@ -6,9 +6,11 @@ mod error;
 mod ids;
 mod peer_map;
 pub mod settings;
+mod text;
 
 pub use counters::Traffic;
 pub use error::{Error, ErrorKind, Result};
 pub use ids::{ContextId, LANES, LaneId, Peer};
 pub use peer_map::PeerMap;
 pub use settings::Settings;
+pub use text::{lines, read_text};

@@ -1,6 +1,7 @@
 //! The `TAGRAIL_` settings, each declared once with its default, help and parser.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Error, ErrorKind, Result};
@@ -54,6 +55,10 @@ settings! {
     node: Option<String> = ("TAGRAIL_NODE", "", name),
     /// Whether each rank prints its messages and bytes per link and device when it ends.
     stats: bool = ("TAGRAIL_STATS", "0", switch),
+    /// A directory in which each rank records how much it sent to each other, for `tagrail map --traffic`.
+    traffic: Option<PathBuf> = ("TAGRAIL_TRAFFIC", "", name),
+    /// A file from `tagrail map`, by which each rank binds itself under a launcher other than `tagrail run`.
+    placement: Option<PathBuf> = ("TAGRAIL_PLACEMENT", "", name),
     /// How much a rank stores of messages that it has not asked for yet, at least 8 MiB.
     /// Past it, sends wait for their receives.
     unexpected_bytes: usize = ("TAGRAIL_UNEXPECTED_BYTES", "64MiB", budget),
@@ -187,11 +192,12 @@ fn devices(list: &str) -> Parsed<Vec<DeviceChoice>> {
     items(list).map(device).collect()
 }
 
-fn name(text: &str) -> Parsed<Option<String>> {
+fn name<T: for<'a> From<&'a str>>(text: &str) -> Parsed<Option<T>> {
     Ok((!text.is_empty()).then(|| text.into()))
 }
 
-fn switch(text: &str) -> Parsed<bool> {
+/// Yes or no, in any of the usual spellings.
+pub fn switch(text: &str) -> Parsed<bool> {
     match text.to_lowercase().as_str() {
         "1" | "y" | "yes" | "on" | "true" => Ok(true),
         "0" | "n" | "no" | "off" | "false" => Ok(false),

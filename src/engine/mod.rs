@@ -15,6 +15,7 @@ mod messages;
 mod pair;
 mod partitioned;
 mod recall;
+mod record;
 mod service;
 mod sharing;
 mod start;
@@ -35,6 +36,7 @@ use lane::LaneCell;
 pub use messages::{Message, Request};
 pub use partitioned::{Partitioned, Side};
 pub use recall::{Receipt, Sending};
+pub use record::traffic_file;
 use service::{Alarm, Service};
 pub use sharing::Sharing;
 pub use topologies::{Edges, Shape};
@@ -93,8 +95,9 @@ impl Engine {
             let mut lane = cell.lock();
             while lane.progress().unwrap_or(false) {}
         }
+        let recorded = core.record_traffic();
         core.close(Error::new(ErrorKind::State, "this rank has left its job"));
-        core.boot.finalize()
+        core.boot.finalize().and(recorded)
     }
 
     /// Waits until the operations that nobody waits for have ended, and all that was sent has left.

@@ -9,6 +9,7 @@ use super::service::{Alarm, Service};
 use super::{Core, Ends, Engine};
 use crate::base::{LaneId, Result, Settings};
 use crate::boot::Boot;
+use crate::hardware::Placement;
 use crate::link::Networks;
 use crate::link::shm::Shm;
 use crate::link::tcp::{Reach, Tcp};
@@ -23,7 +24,9 @@ const FAR: &str = "far";
 impl Engine {
     /// Joins the job that the environment describes, or makes one of this process alone.
     pub fn start() -> Result<Self> {
-        let (settings, boot) = (Settings::from_env()?, Arc::new(Boot::start()?));
+        let (mut settings, boot) = (Settings::from_env()?, Arc::new(Boot::start()?));
+        settings.placement.iter().try_for_each(|file| Placement::bind(file, boot.rank(), boot.size()))?;
+        settings.traffic.iter_mut().try_for_each(|folder| super::record::prepare(folder, boot.rank()))?;
         let join = |reach| {
             // Before the barrier: the first rank to leave it may call this one at once.
             let engine =

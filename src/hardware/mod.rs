@@ -1,10 +1,12 @@
 //! The machine as hwloc sees it: which processors a rank gets, what it shares with others, and which adapter is nearest.
 #![forbid(unsafe_code)]
 
+mod described;
 mod devices;
 mod locality;
 mod placement;
 mod resources;
+mod seats;
 
 pub use devices::{nearest_devices, nearest_devices_in};
 use hwlocality::Topology;
@@ -12,8 +14,9 @@ use hwlocality::cpu::binding::CpuBindingFlags;
 use hwlocality::cpu::cpuset::CpuSet;
 use hwlocality::topology::builder::TopologyBuilder;
 pub use locality::{Binding, INNER_LEVELS, Parts};
-pub use placement::{Level, Machine, Policy, cpu_list};
+pub use placement::{Level, Machine, Policy, cpu_list, union};
 pub use resources::{Resource, own_parts};
+pub use seats::{Placement, Seat, affinity};
 
 use crate::base::{Error, ErrorKind, Result};
 

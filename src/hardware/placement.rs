@@ -192,6 +192,7 @@ pub fn cpu_list(processors: &CpuSet) -> String {
     AsRef::<Bitmap>::as_ref(processors).to_string()
 }
 
-fn union<'a>(sets: impl IntoIterator<Item = &'a CpuSet>) -> CpuSet {
+/// The processors of all `sets`.
+pub fn union<'a>(sets: impl IntoIterator<Item = &'a CpuSet>) -> CpuSet {
     sets.into_iter().fold(CpuSet::new(), |all, set| all | set)
 }

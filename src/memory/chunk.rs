@@ -43,6 +43,7 @@ impl Chunk {
                 format_args!("files may have {limit} bytes; raise that with ulimit -f"),
             ));
         }
+        tagrail_sys::numa::keep_near(&file.descriptor, offset as u64, bytes);
         lease.apply(FallocateFlags::empty()).map_err(|cause| refusal(bytes, cause))?;
         let mapping =
             Mapping::new(&file.descriptor, offset as u64, bytes).map_err(|cause| refusal(bytes, cause))?;

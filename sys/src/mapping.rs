@@ -8,7 +8,8 @@ use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
-/// Makes a sparse file with no name in any file system, which ends with its last user.
+/// Makes a sparse file with no name in any file system, which ends with its last user. Its pages come from this
+/// rank's NUMA node.
 ///
 /// It can grow but never shrink, so a mapping inside it cannot raise `SIGBUS`.
 pub fn memory_file(name: &str, bytes: u64) -> io::Result<OwnedFd> {
@@ -21,6 +22,7 @@ pub fn memory_file(name: &str, bytes: u64) -> io::Result<OwnedFd> {
     let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     fs::ftruncate(&file, bytes)?;
     fs::fcntl_add_seals(&file, SealFlags::SHRINK)?;
+    crate::numa::keep_near(&file, 0, bytes as usize);
     Ok(file)
 }
 

@@ -3,6 +3,7 @@
 
 mod bench;
 mod info;
+mod map;
 mod run;
 
 use std::ffi::OsString;
@@ -26,6 +27,8 @@ enum Command {
     Info,
     /// Measure latency, bandwidth and message rate between pairs of ranks
     Bench(bench::Options),
+    /// Find a placement of ranks that keeps their traffic inside nodes and sockets
+    Map(map::Options),
 }
 
 fn main() -> ExitCode {
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
     };
     let outcome: tagrail::base::Result<u8> = match command {
         Command::Run { words } => Ok(run::main(&words)),
+        Command::Map(options) => Ok(map::main(&options)),
         Command::Info => info::main(),
         Command::Bench(options) => bench::main(&options),
     };

@@ -39,6 +39,12 @@ pub fn build(job: &Job, program: &Program) -> Parsed<Environment> {
     for name in IDENTITY.into_iter().chain(["PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_SPAWNED"]) {
         environment.remove(OsStr::new(name));
     }
+    if job.seating.is_some() {
+        environment.remove(OsStr::new("TAGRAIL_PLACEMENT"));
+    }
+    if job.simulate_nodes {
+        environment.remove(OsStr::new("TAGRAIL_NODE"));
+    }
     Settings::from_variables(&environment).map_err(|error| error.to_string())?;
     if job.mpich_abi {
         prefer_libraries(&mut environment, &loadable_name(mpich_libraries()?)?);

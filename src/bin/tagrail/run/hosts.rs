@@ -44,8 +44,13 @@ fn host(word: &str) -> Parsed<Host> {
     }
 }
 
+/// This machine's name without its domain, as Slurm has it.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().split('.').next().unwrap_or_default().into()
+}
+
 /// Asks no name server, since that can take seconds.
-fn is_this_machine(name: &str) -> bool {
+pub fn is_this_machine(name: &str) -> bool {
     if let Ok(address) = name.parse::<IpAddr>() {
         return address.is_loopback() || UdpSocket::bind((address, 0)).is_ok();
     }
@@ -93,11 +98,11 @@ fn allocation_of_several_nodes() -> Option<(&'static str, &'static str)> {
     slurm.map(|name| (name, SRUN)).or_else(|| Some((files.find(lists_several)?, "mpiexec.hydra")))
 }
 
-const SRUN: &str = "srun --mpi=pmi2";
+pub const SRUN: &str = "srun --mpi=pmi2";
 
 /// The job as a shell command for another launcher.
-fn command_for(job: &Job, mut command: String) -> String {
-    let is_slurm = command == SRUN;
+pub fn command_for(job: &Job, mut command: String) -> String {
+    let is_slurm = command.contains(SRUN);
     if is_slurm && job.programs.len() > 1 {
         // Hydra takes `:` as we do, and finds Slurm's nodes by itself.
         return command_for(job, "mpiexec.hydra".into());
@@ -133,6 +138,6 @@ fn command_for(job: &Job, mut command: String) -> String {
     command
 }
 
-fn quote(word: &str) -> String {
+pub fn quote(word: &str) -> String {
     shell_words::quote(word).into_owned()
 }

@@ -49,6 +49,9 @@ pub struct Job {
     pub hosts: Vec<Host>,
     pub ranks_per_node: Option<u32>,
     pub placement: Policy,
+    /// A file that places each rank, in place of the policy.
+    pub seating: Option<PathBuf>,
+    pub simulate_nodes: bool,
     pub report_bindings: bool,
     pub mpich_abi: bool,
     pub reader: Reader,

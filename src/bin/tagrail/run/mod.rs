@@ -11,6 +11,7 @@ mod job;
 mod output;
 mod plan;
 mod rank;
+mod seating;
 mod server;
 mod supervisor;
 
@@ -18,6 +19,8 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use arguments::Wish;
+pub use flags::count;
+pub use hosts::host_name;
 use input::Input;
 use job::{Job, Program};
 use output::Output;

@@ -5,11 +5,12 @@ use std::ffi::{CString, OsStr};
 
 use rustix::thread::CpuSet;
 use tagrail::base::ContextId;
-use tagrail::hardware::{Level, Machine, cpu_list};
+use tagrail::hardware::{Level, Machine, affinity, cpu_list};
 
 use super::environment::{self, c_string};
 use super::flags::{Parsed, count};
 use super::job::{Job, Program, Reader};
+use super::seating::Seating;
 use super::{Failure, hosts, tell};
 
 /// A program, ready to start.
@@ -27,6 +28,8 @@ pub struct Seat {
     pub launch: usize,
     /// `None` if it is not bound.
     pub processors: Option<CpuSet>,
+    /// The variable that names its simulated node.
+    pub node: Option<CString>,
 }
 
 /// A job, ready to start.
@@ -40,11 +43,17 @@ pub struct Plan {
 impl Plan {
     /// Refuses a job of more than `most_ranks`, for which descriptors would run out.
     pub fn new(job: &Job, most_ranks: u64) -> Result<Self, Failure> {
-        hosts::require_one_node(job)?;
+        let seating = Seating::read(job)?;
+        if seating.is_none() {
+            hosts::require_one_node(job)?;
+        }
         let launches: Vec<_> =
             job.programs.iter().map(|program| prepare(job, program)).collect::<Result<_, _>>()?;
         let machine = LazyCell::new(|| Machine::this(&job.placement).map_err(|error| error.to_string()));
-        let counts = count_ranks(job, || Ok(machine.as_ref()?.capacity(&job.placement)))?;
+        let counts = match &seating {
+            Some(seating) => seating.counts(job)?,
+            None => count_ranks(job, || Ok(machine.as_ref()?.capacity(&job.placement)))?,
+        };
         let size = check_size(job, counts.iter().map(|&ranks| u64::from(ranks)).sum(), most_ranks)?;
         let reader = match job.reader {
             Reader::FirstRank => Some(0),
@@ -55,13 +64,18 @@ impl Plan {
 
         let threads = launches.iter().filter_map(|launch| launch.threads).max().unwrap_or(1);
         let usable = rustix::thread::sched_getaffinity(None).map_or(u32::MAX, |mask| mask.count());
-        let sets = if job.report_bindings || job.placement.binds(size, threads, usable) {
-            bind(job, machine.as_ref().map_err(String::clone)?, size, threads)?
+        let fixed = seating.as_ref().filter(|_| !job.simulate_nodes);
+        let sets = if fixed.is_some() || job.report_bindings || job.placement.binds(size, threads, usable) {
+            bind(job, fixed, machine.as_ref().map_err(String::clone)?, size, threads)?
         } else {
             vec![None; size as usize]
         };
         let owners = counts.iter().enumerate().flat_map(|(launch, &ranks)| (0..ranks).map(move |_| launch));
-        let seats = owners.zip(sets).map(|(launch, processors)| Seat { launch, processors }).collect();
+        let mut nodes = seating.into_iter().flat_map(|seating| seating.nodes);
+        let seats = owners
+            .zip(sets)
+            .map(|(launch, processors)| Seat { launch, processors, node: nodes.next() })
+            .collect();
         Ok(Self { launches, seats, reader })
     }
 }
@@ -103,19 +117,22 @@ fn count_ranks(job: &Job, capacity: impl FnOnce() -> Parsed<u32>) -> Parsed<Vec<
 }
 
 /// The processors of each rank.
-fn bind(job: &Job, machine: &Machine, ranks: u32, threads: u32) -> Parsed<Vec<Option<CpuSet>>> {
-    let places = machine.place(&job.placement, ranks, threads).map_err(|error| error.to_string())?;
+fn bind(
+    job: &Job,
+    fixed: Option<&Seating>,
+    machine: &Machine,
+    ranks: u32,
+    threads: u32,
+) -> Parsed<Vec<Option<CpuSet>>> {
+    let places = fixed
+        .map_or_else(|| machine.place(&job.placement, ranks, threads), |seating| seating.places(machine));
+    let places = places.map_err(|error| error.to_string())?;
     let mut sets = Vec::new();
     for (rank, place) in places.iter().enumerate() {
         if job.report_bindings {
             tell(format_args!("rank {rank} runs on CPUs {}", cpu_list(place)));
         }
-        let fits = place.last_set().is_some_and(|last| usize::from(last) < CpuSet::MAX_CPU);
-        sets.push((fits && place != machine.allowed()).then(|| {
-            let mut set = CpuSet::new();
-            place.iter_set().for_each(|processor| set.set(processor.into()));
-            set
-        }));
+        sets.push(affinity(place).filter(|_| place != machine.allowed()));
     }
     Ok(sets)
 }

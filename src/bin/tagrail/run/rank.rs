@@ -45,7 +45,8 @@ impl Rank {
         let (ours, theirs) = UnixStream::pair()?;
         rustix::net::sockopt::set_socket_passcred(&ours, true)?;
         let (stdout, stderr) = output.add(rank)?;
-        let identity = environment::identity(theirs.as_raw_fd(), rank, plan.seats.len());
+        let mut identity = environment::identity(theirs.as_raw_fd(), rank, plan.seats.len());
+        identity.extend(seat.node.clone());
         let child = Child {
             executable: &launch.executable,
             arguments: &launch.arguments,
