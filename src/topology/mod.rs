@@ -6,6 +6,8 @@ mod distributed;
 mod graph;
 mod grid;
 pub mod mapper;
+#[cfg(test)]
+mod tests;
 
 pub use dims::fill_extents;
 pub use distributed::{Entry, Neighbour, Neighbours};

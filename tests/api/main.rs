@@ -21,6 +21,7 @@ mod programs;
 mod requests;
 mod soundness;
 mod threads;
+mod topologies;
 
 use std::fmt::Debug;
 

@@ -7,6 +7,7 @@ mod common;
 mod endings;
 mod info;
 mod jobs;
+mod map;
 mod placement;
 mod pmi;
 mod rig;

@@ -46,7 +46,7 @@ impl Share {
     fn new(locations: &[Location], processes: Vec<u32>) -> Self {
         let Some(level) = Level::first(&pick(locations, &processes)) else { return Self::Alike(processes) };
         let parts = level.members(&level.parts).into_iter().map(|members| pick(&processes, &members));
-        parts.fold(Self::Alike(Vec::new()), |rest, part| {
+        parts.rev().fold(Self::Alike(Vec::new()), |rest, part| {
             let size = part.len() as u32;
             let first = Box::new(Self::new(locations, part));
             let is_symmetric = match &rest {

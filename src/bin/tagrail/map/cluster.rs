@@ -105,7 +105,7 @@ fn machine(text: Option<&str>) -> Parsed<Machine> {
 }
 
 /// Expands Slurm's form of a list, such as `a[01-03,7],b`.
-fn hosts(list: &str) -> Parsed<Vec<String>> {
+pub fn hosts(list: &str) -> Parsed<Vec<String>> {
     let mut is_inside = false;
     let entries = list.split(|c: char| {
         is_inside = c == '[' || (is_inside && c != ']');

@@ -7,7 +7,7 @@ use tagrail::topology::mapper::{LEVELS, Location, crossings};
 use super::cluster::Cluster;
 use super::workload::Workload;
 
-const NAMES: [&str; LEVELS] = ["nodes", "packages", "NUMA nodes", "L3 caches", "L2 caches"];
+const NAMES: [&str; LEVELS] = ["nodes", "packages", "NUMA nodes", "L3 caches", "cores (L2)"];
 
 pub struct Report<'a> {
     pub workload: &'a Workload,
