@@ -14,6 +14,7 @@ use slab::Slab;
 use super::memory::{Borrowed, Data, Room};
 use super::{Mode, Receivable, Sendable};
 use crate::base::{Error, Result};
+use crate::collective::{Exchange, Gift};
 use crate::comm::Comm;
 use crate::datatype::{Reduction, Source};
 use crate::engine::{Engine, Message, Request, Sending};
@@ -79,6 +80,25 @@ impl Collective {
         };
         engine.collect(comm, call)
     }
+}
+
+/// Runs a neighbourhood collective. If `is_same`, all neighbours get the one slice of `data`.
+pub(super) fn exchange<T: Pod>(
+    engine: &Engine,
+    comm: &Comm,
+    data: &[&[T]],
+    into: &mut [&mut [T]],
+    is_same: bool,
+) -> Result<()> {
+    let routes @ [out, back] = crate::topology::routes(comm)?;
+    // SAFETY: the collective ends in this call.
+    let (mut data, into) =
+        unsafe { (data.iter().map(|data| data.source()), into.iter_mut().map(|into| into.target())) };
+    let data = match is_same {
+        true => Gift::Same(data.next().unwrap_or(Source::EMPTY)),
+        false => Gift::Each(out.share(data, size_of::<T>())?),
+    };
+    engine.exchange(comm, Exchange { routes, data, into: back.share(into, size_of::<T>())? })
 }
 
 /// What a receive takes.

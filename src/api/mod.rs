@@ -7,6 +7,7 @@ mod communicator;
 mod destination;
 mod loan;
 mod memory;
+mod neighbours;
 mod origin;
 mod partitioned;
 mod peers;

@@ -1,9 +1,9 @@
 //! The collectives in which each rank sends only to its neighbours in a topology.
 
-use super::call::Blocks;
+use super::call::{Blocks, Stream};
 use super::label::Label;
 use super::schedule::{Schedule, Team};
-use crate::base::Result;
+use crate::base::{Error, ErrorKind, Result};
 use crate::datatype::{Source, Target};
 
 /// Where the blocks of one buffer go, or come from.
@@ -13,6 +13,29 @@ pub struct Routes {
     pub blocks: u32,
     /// The blocks that travel, each with its rank. Between two ranks, the nth sent is the nth received.
     pub transfers: Box<[(u32, u32)]>,
+}
+
+impl Routes {
+    /// The blocks of `slices`, whose values have `value_bytes`. A lone slice is cut into equal ones.
+    #[inline]
+    pub fn share<S: Stream>(
+        &self,
+        mut slices: impl ExactSizeIterator<Item = S>,
+        value_bytes: usize,
+    ) -> Result<Blocks<S>> {
+        let Some(all) = (slices.len() == 1).then(|| slices.next()).flatten() else {
+            return Ok(Blocks::Listed(slices.collect()));
+        };
+        if !all.bytes().is_multiple_of(self.blocks as usize * value_bytes) {
+            let message = format!(
+                "{} neighbours cannot share {} values evenly",
+                self.blocks,
+                all.bytes() / value_bytes
+            );
+            return Err(Error::new(ErrorKind::Count, message));
+        }
+        Ok(Blocks::even(all, self.blocks))
+    }
 }
 
 /// What a rank gives its neighbours.

@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Engine;
 use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::collective::Exchange;
 use crate::collective::{Blocks, Collective};
 use crate::comm::Comm;
 use crate::datatype::Target;
@@ -171,6 +172,12 @@ impl Engine {
         let data = Blocks::Listed(lists.collect::<Result<_>>()?);
         self.collect(comm, Collective::Scatter { root: 0, data, into: Some(own.clone()) })?;
         Ok((rank as u32, own.values()))
+    }
+
+    /// Runs a neighbourhood collective to its end.
+    #[inline(always)]
+    pub fn exchange(&self, comm: &Comm, exchange: Exchange) -> Result<()> {
+        self.wait(self.start_collective(comm.team().exchange_with_neighbours(exchange)?)?).map(drop)
     }
 
     fn join(&self, comm: &Comm, color: u32, rank: u32, topology: Topology) -> Result<Comm> {

@@ -20,7 +20,7 @@ fn table(flags: &str) -> Vec<String> {
 
 #[test]
 fn grids_are_tiled_at_every_level_of_real_machines() {
-    let epyc = ["nodes 96 64 -33.3%", "packages 224 112 -50.0%", "NUMA nodes 496 224 -54.8%"];
+    let epyc = ["nodes 96 48 -50.0%", "packages 224 80 -64.3%", "NUMA nodes 496 208 -58.1%"];
     assert_eq!(table(&format!("--grid 16x32 --machine '{EPYC}'"))[..3], epyc);
     let xeon = ["nodes 36 24 -33.3%"];
     assert_eq!(table(&format!("--grid '16 X 12' --machine '{XEON}'"))[..1], xeon);
@@ -30,13 +30,19 @@ fn grids_are_tiled_at_every_level_of_real_machines() {
 fn bindings_lie_in_the_parts_that_hold_them() {
     let machine = Machine::from_synthetic(XEON).unwrap();
     let parts = Parts::of(&machine);
-    let last = |level| parts.holding(&machine.place(&Policy { bind_to: Some(level), ..Policy::default() }, 4, 1).unwrap()[3]);
-    assert_eq!([Level::Core, Level::Numa, Level::Package].map(last), [[0, 0, 0, 3], [1, 3, 1, !0], [1, !0, 1, !0]]);
+    let last = |level| {
+        parts.holding(&machine.place(&Policy { bind_to: Some(level), ..Policy::default() }, 4, 1).unwrap()[3])
+    };
+    assert_eq!(
+        [Level::Core, Level::Numa, Level::Package].map(last),
+        [[0, 0, 0, 3], [1, 3, 1, !0], [1, !0, 1, !0]]
+    );
 }
 
 #[test]
 fn uneven_nodes_are_filled_and_a_machine_may_come_as_xml() {
-    let xml = hwlocality::Topology::builder().from_synthetic("package:2 core:2 pu:1").unwrap().build().unwrap();
+    let xml =
+        hwlocality::Topology::builder().from_synthetic("package:2 core:2 pu:1").unwrap().build().unwrap();
     let folder = tempfile::tempdir().unwrap();
     let text = xml.export_xml(Default::default()).unwrap().replace('\n', "\r\n");
     std::fs::write(folder.path().join("node.xml"), text).unwrap();
@@ -73,8 +79,13 @@ fn recorded_traffic_leads_to_a_placement_that_keeps_partners_together() {
 fn a_placement_binds_ranks_inside_the_cpuset() {
     let (folder, last) = (tempfile::tempdir().unwrap(), *cpus().last().unwrap());
     let show = "sh -c 'echo $PMI_RANK $(grep Cpus_allowed_list /proc/self/status)'";
-    let script = format!("taskset -pc {last} $$ >/dev/null; \"$TAGRAIL\" map --grid 2 --ranks-per-node 2 -o p >/dev/null; run --placement p {show}");
-    assert_eq!(shell_in(folder.path(), &script).lines(), [0, 1].map(|rank| format!("{rank} Cpus_allowed_list: {last}")));
+    let script = format!(
+        "taskset -pc {last} $$ >/dev/null; \"$TAGRAIL\" map --grid 2 --ranks-per-node 2 -o p >/dev/null; run --placement p {show}"
+    );
+    assert_eq!(
+        shell_in(folder.path(), &script).lines(),
+        [0, 1].map(|rank| format!("{rank} Cpus_allowed_list: {last}"))
+    );
     for (file, flags, problem) in [
         ("localhost # rank 0 cores 4096", "", "rank 0 is placed on core 4096, but may use only cores 0 to"),
         ("localhost\n\nlocalhost # rank 2", "", "p: line 3: it says rank 2"),
@@ -89,15 +100,23 @@ fn a_placement_binds_ranks_inside_the_cpuset() {
 fn under_any_launcher_ranks_bind_themselves_and_keep_their_memory_near() {
     let cores = Machine::this(&Policy::default()).unwrap().parts(Level::Core);
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, format!("\u{feff}a\t# Rank 0 Cores {}\r\n\r\n# note\r\nb # cores 0\r\n", cores.len() - 1)).unwrap();
-    let job = Job::under(&[TAGRAIL, "run", "--bind-to", "none"], 2).env("TAGRAIL_PLACEMENT", file.path().to_str().unwrap());
+    std::fs::write(
+        &file,
+        format!("\u{feff}a\t# Rank 0 Cores {}\r\n\r\n# note\r\nb # cores 0\r\n", cores.len() - 1),
+    )
+    .unwrap();
+    let job = Job::under(&[TAGRAIL, "run", "--bind-to", "none"], 2)
+        .env("TAGRAIL_PLACEMENT", file.path().to_str().unwrap());
     job.run(|world| {
         let core = if world.rank() == 0 { cores.last() } else { cores.first() };
         assert_eq!(cpus(), core.unwrap().iter_set().map(usize::from).collect::<Vec<_>>());
         let _buffer = world.buffer::<u8>(1 << 20)?;
         let regions = std::fs::read_to_string("/proc/self/numa_maps").unwrap();
         for name in ["tagrail-inbox", "tagrail-heap"] {
-            assert!(regions.lines().any(|region| region.contains(name) && region.contains(" prefer:")), "{regions}");
+            assert!(
+                regions.lines().any(|region| region.contains(name) && region.contains(" prefer:")),
+                "{regions}"
+            );
         }
         Ok(())
     });

@@ -49,7 +49,13 @@ pub fn typed_blocks(
 ) -> Result<Blocks<Target>> {
     let ranks = ranks as usize;
     let places = counts.values(ranks)?.zip(displacements.values(ranks)?).zip(types.values(ranks)?);
-    list(places.map(|((count, offset), datatype)| block(buffer, offset.into(), count.into(), datatype)))
+    list(places.map(|((count, offset), datatype)| match offset.into() {
+        // From MPI_BOTTOM, a displacement past the first page is an address.
+        address @ 4096.. if buffer.is(MPI_BOTTOM) => {
+            datatype.target(Buffer(std::ptr::with_exposed_provenance_mut(address as usize)), count.into())
+        }
+        offset => block(buffer, offset, count.into(), datatype),
+    }))
 }
 
 #[inline(always)]

@@ -15,6 +15,11 @@ impl Checked for Exchange<'_> {
     fn plan(self, comm: &Communicator, _: bool) -> tagrail::Result<Schedule> {
         comm.core.team().exchange_with_neighbours(self)
     }
+
+    #[inline(always)]
+    fn run(self, comm: &Communicator) -> tagrail::Result<()> {
+        comm.engine.exchange(&comm.core, self)
+    }
 }
 
 /// `data` and `into` are given their number of blocks.

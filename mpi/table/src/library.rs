@@ -10,7 +10,11 @@ pub fn constants(table: &Table) -> String {
         let (name, kind) = (constant.name, constant.kind);
         text += &match constant.value {
             Value::Function(_) => continue,
-            Value::Symbol(number) => format!("#[unsafe(no_mangle)]\npub static {name}: usize = {number};\n"),
+            // The library reads a constant, so that it binds none of its own symbols.
+            Value::Symbol(number) => format!(
+                "pub const {name}: usize = {number};\n\
+                 #[unsafe(export_name = \"{name}\")]\nstatic EXPORTED_{name}: usize = {name};\n"
+            ),
             Value::Number(number) if kind.is("int") || constant.enumerated => {
                 format!("pub const {name}: c_int = {number};\n")
             }

@@ -26,7 +26,8 @@ static void exchange(MPI_Comm comm, const struct plan *plan, int call, int form,
   for (int block = 0; block < MOST; block++) {
     counts[block] = count, ones[block] = 1, ints[block] = MPI_INT, gappy[block] = gappy[0];
     forward[block] = block * count, backward[block] = (MOST - 1 - block) * count;
-    starts[block] = forward[block] * sizeof(int), spread[block] = 2 * starts[block];
+    spread[block] = 2 * forward[block] * sizeof(int);
+    MPI_Get_address(data + forward[block], starts + block);
   }
   for (int round = 0; round <= form / 2; round++) {
     for (int at = 0; at < MOST * count; at++) data[at] = at * 20 + own * 2 + round, into[2 * at] = into[2 * at + 1] = -1;
@@ -35,7 +36,7 @@ static void exchange(MPI_Comm comm, const struct plan *plan, int call, int form,
       case 1: FORMS(allgatherv, data, count, MPI_INT, into, counts, backward, MPI_INT) break;
       case 2: FORMS(alltoall, data, count, MPI_INT, into, count, MPI_INT) break;
       case 3: FORMS(alltoallv, data, counts, forward, MPI_INT, into, counts, backward, MPI_INT) break;
-      case 4: FORMS(alltoallw, data, counts, starts, ints, into, ones, spread, gappy) break;
+      case 4: FORMS(alltoallw, MPI_BOTTOM, counts, starts, ints, into, ones, spread, gappy) break;
     }
     if (form == 2) MPI_Start(&request);
     CHECK(!MPI_Wait(&request, MPI_STATUS_IGNORE));

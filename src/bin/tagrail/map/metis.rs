@@ -49,7 +49,9 @@ pub fn parse(text: &str) -> Parsed<Flows> {
     let mut known: Vec<_> =
         entries.iter().map(|&(row, to, weight)| (vertices[row as usize], to, weight)).collect();
     known.sort_unstable();
-    if let Some([(from, to, _), _]) = known.array_windows().find(|[one, next]| (one.0, one.1) == (next.0, next.1)) {
+    if let Some([(from, to, _), _]) =
+        known.array_windows().find(|[one, next]| (one.0, one.1) == (next.0, next.1))
+    {
         let line = rows[vertices.partition_point(|vertex| vertex < from)];
         return fault(line, format!("vertex {} lists vertex {} twice", from + 1, to + 1));
     }

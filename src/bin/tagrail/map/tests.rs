@@ -111,7 +111,10 @@ fn a_bad_file_gets_its_line_and_the_cause() {
         (matrix("2 2 1\n1 2 1,5"), "line 3: the value must be a number"),
         (matrix("2 2 1\n1 2 nan"), "line 3: the value must be a number"),
         (matrix("2 2 1\n0 1 1"), "line 3: the row is 0"),
-        (market::parse("%%MatrixMarket matrix array real general\n99999 99999"), "line 2: a graph has at most"),
+        (
+            market::parse("%%MatrixMarket matrix array real general\n99999 99999"),
+            "line 2: a graph has at most",
+        ),
     ] {
         let message = read.err().unwrap_or_default();
         assert!(message.starts_with(problem), "{message}");
@@ -120,6 +123,9 @@ fn a_bad_file_gets_its_line_and_the_cause() {
 
 #[test]
 fn slurms_lists_of_hosts_expand() {
-    assert_eq!(cluster::hosts("a[08-10,3]x, b r[1-2]n[0-1]").unwrap().join(" "), "a08x a09x a10x a3x b r1n0 r1n1 r2n0 r2n1");
+    assert_eq!(
+        cluster::hosts("a[08-10,3]x, b r[1-2]n[0-1]").unwrap().join(" "),
+        "a08x a09x a10x a3x b r1n0 r1n1 r2n0 r2n1"
+    );
     assert!(cluster::hosts("a,a").is_err() && cluster::hosts("a[2-1]").is_err());
 }
