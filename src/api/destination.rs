@@ -8,6 +8,7 @@ use super::persistent::Route;
 use super::plain::Form;
 use super::{Communicator, Origin, Persistent, Receivable, Request, Scope, Sendable, Status, View};
 use crate::base::{ErrorKind, Result};
+use crate::link::FRAME_BYTES;
 use crate::tagged::Envelope;
 
 /// When a send is complete. In every mode its data may then be changed.
@@ -154,8 +155,14 @@ impl<'c> Destination<'c> {
         // A bad origin must not let the send out.
         origin.pattern()?;
         self.communicator.scope(|scope| {
+            if size_of_val(data) <= FRAME_BYTES {
+                self.start(scope, data)?;
+                return origin.receive(into);
+            }
+            // The receive goes first, which tells the engine that the messages cross.
+            let receiving = origin.start(scope, into)?;
             self.start(scope, data)?;
-            origin.receive(into)
+            Ok(receiving.wait()?.1)
         })
     }
 

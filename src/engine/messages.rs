@@ -58,7 +58,8 @@ impl Engine {
     fn start_any_send(&self, to: Envelope, data: Source, mode: Mode) -> Result<Option<Request>> {
         let id = to.context.lane();
         let (cell, mut lane) = self.core.enter(id)?;
-        let request = lane.tagged.send(to, data, mode);
+        let is_gone = mode == Mode::Standard && lane.tagged.send_crossing(to, &data).is_some();
+        let request = if is_gone { None } else { lane.tagged.send(to, data, mode) };
         self.core.leave(cell, &mut lane);
         Ok(request.map(|request| Request::new(id, request)))
     }

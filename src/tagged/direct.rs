@@ -6,8 +6,9 @@ use super::requests::{RequestId, Stage, Status};
 use super::wire::Kind;
 use super::{Envelope, Pattern, Receipt, State, Tagged};
 use crate::base::{Peer, Traffic};
-use crate::link::Link;
+use crate::datatype::Source;
 use crate::link::shm::Run;
+use crate::link::{FRAME_BYTES, Link, Piece};
 use crate::memory::Region;
 
 impl<L: Link> Tagged<L> {
@@ -24,6 +25,19 @@ impl<L: Link> Tagged<L> {
     #[inline(always)]
     pub fn start_directly(&mut self, to: Envelope, data: Region) -> Option<Receipt> {
         self.send_directly(to, data).map(|serial| self.state.receipts.issue(to.peer, serial as u32))
+    }
+
+    /// Sends a longer message to a neighbour as one frame, if a receive is posted here. In an exchange both ends
+    /// are busy anyway, so pieces would let nothing overlap.
+    pub fn send_crossing(&mut self, to: Envelope, data: &Source) -> Option<Receipt> {
+        let (bytes, is_exchange) = (data.bytes(), self.state.matcher.depths().0 > 0);
+        let state =
+            self.state.peers.states.get_mut(to.peer).filter(|_| is_exchange && bytes > FRAME_BYTES)?;
+        let pair = self.rails.shm()?.pair(to.peer).filter(|_| state.may_send_long(to, bytes))?;
+        let whole = Piece { source: data, offset: 0, bytes };
+        let serial =
+            pair.send_long(Kind::Whole.head_in(to.context, to.tag), whole).then(|| state.spend(bytes))?;
+        Some(self.state.receipts.issue(to.peer, serial as u32))
     }
 
     /// Starts a receive while no message is waiting.

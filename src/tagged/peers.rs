@@ -49,10 +49,13 @@ impl PeerState {
     /// Whether a message of `bytes` may leave now, as one frame.
     #[inline(always)]
     pub fn may_send(&self, to: Envelope, bytes: usize) -> bool {
-        bytes <= FRAME_BYTES
-            && self.credit >= cost(bytes)
-            && self.jobs.is_empty()
-            && self.contexts_out.holds(to.context)
+        bytes <= FRAME_BYTES && self.may_send_long(to, bytes)
+    }
+
+    /// The same, over a link that has a frame so long.
+    #[inline(always)]
+    pub fn may_send_long(&self, to: Envelope, bytes: usize) -> bool {
+        self.credit >= cost(bytes) && self.jobs.is_empty() && self.contexts_out.holds(to.context)
     }
 
     /// Accounts for a message that left unasked, and gives its serial number.

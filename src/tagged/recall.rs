@@ -74,6 +74,10 @@ impl<L: Link> Tagged<L> {
             && let Some(receipt) = self.send_with_receipt(to, &data)
         {
             Sending::Gone(receipt)
+        } else if mode == Mode::Standard
+            && let Some(receipt) = self.send_crossing(to, &data)
+        {
+            Sending::Gone(receipt)
         } else {
             Sending::Going(self.open_send(to, data, mode))
         }

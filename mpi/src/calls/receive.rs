@@ -11,18 +11,17 @@ use crate::objects::message::Probed;
 use crate::objects::request::{self, FROM_NOBODY, Report};
 use crate::objects::tracked::{Activity, Tracked};
 
+/// Reports what a blocking receive found; `None` for one from `MPI_PROC_NULL`.
 #[inline(always)]
-pub(super) fn receive(
+pub(super) fn conclude(
     comm: &Communicator,
-    pattern: Option<Pattern>,
-    into: Target,
+    found: Option<tagged::Status>,
     status: Option<&Status>,
 ) -> Result {
-    let Some(pattern) = pattern else {
+    let Some(found) = found else {
         Report::NOBODY.store(status);
         return Ok(());
     };
-    let found = comm.engine.receive(pattern, into)?;
     if status.is_some() {
         Report::new(rank_in(comm.core.addressees(), found.source), found).store(status);
     }
@@ -63,7 +62,8 @@ fn any_recv(
     status: Option<&Status>,
 ) -> Result {
     let comm = comm.get()?;
-    receive(comm, comm.pattern(source, tag)?, datatype.target(buf, count)?, status)
+    let (pattern, into) = (comm.pattern(source, tag)?, datatype.target(buf, count)?);
+    conclude(comm, pattern.map(|pattern| comm.engine.receive(pattern, into)).transpose()?, status)
 }
 
 #[inline(always)]

@@ -7,7 +7,7 @@ use tagrail::engine::{Engine, Receipt, Request, Sending};
 use tagrail::memory::Region;
 use tagrail::tagged::{Envelope, Mode, Pattern};
 
-use super::receive::{post, receive, recv};
+use super::receive::{conclude, post, recv};
 use super::*;
 use crate::objects::communicator::Communicator;
 use crate::objects::request;
@@ -197,22 +197,28 @@ impl Exchange {
         Ok(Self { data: exchange.data.try_to_owned_copy()?, ..exchange })
     }
 
+    /// The receive goes first, which tells the engine that the messages cross.
     #[inline(always)]
-    fn run(self, status: Option<&Status>) -> Result {
-        let engine = self.comm.engine;
-        let sending = start(engine, self.to, self.data, Mode::Standard)?;
-        let received = receive(self.comm, self.pattern, self.into, status);
-        sending.map(|request| engine.wait(request)).transpose()?;
-        received
-    }
-
-    fn start(self, new: &Cell<RequestHandle>) -> Result {
+    fn begin(self) -> Result<(Option<Request>, Option<Request>)> {
         let engine = self.comm.engine;
         let receiving = post(engine, self.pattern, self.into)?;
         let sending = start(engine, self.to, self.data, Mode::Standard)
             .inspect_err(|_| receiving.into_iter().for_each(|request| engine.abandon(request)))?;
-        let activity = Activity::receive(receiving, self.comm.core.addressees()).and_send(sending);
-        new.set(Tracked::once(self.comm.handle, activity)?);
+        Ok((receiving, sending))
+    }
+
+    #[inline(never)]
+    fn run(self, status: Option<&Status>) -> Result {
+        let (comm, (receiving, sending)) = (self.comm, self.begin()?);
+        let received = receiving.map(|request| comm.engine.wait(request)).transpose();
+        sending.map(|request| comm.engine.wait(request)).transpose()?;
+        conclude(comm, received?, status)
+    }
+
+    fn start(self, new: &Cell<RequestHandle>) -> Result {
+        let (comm, (receiving, sending)) = (self.comm, self.begin()?);
+        let activity = Activity::receive(receiving, comm.core.addressees()).and_send(sending);
+        new.set(Tracked::once(comm.handle, activity)?);
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use super::door::Door;
 use super::ring::{Cursor, Frame, INLINE_BYTES, Order, Queue, Slot};
 use super::segment::{Header, Lendable, Shared};
 use super::shuttle::{self, Hand, Side, Ticket};
-use super::{CHUNK_BYTES, OWN, RING_SLOTS, TICKET};
+use super::{OWN, RING_SLOTS, TICKET};
 use crate::base::{LaneId, Peer};
 use crate::link::{Head, Payload};
 
@@ -61,7 +61,7 @@ impl Pair {
         }
     }
 
-    /// Sends a frame of at most [`CHUNK_BYTES`], or says that there is no room now.
+    /// Sends a frame of at most [`CHUNK_BYTES`](super::CHUNK_BYTES), or says that there is no room now.
     #[inline(always)]
     pub fn send(&mut self, head: Head, payload: impl Payload) -> bool {
         // The first arm is the second, compiled for payloads that fit a slot.
@@ -83,16 +83,26 @@ impl Pair {
 
     #[inline(never)]
     fn send_otherwise(&mut self, head: Head, payload: impl Payload) -> bool {
-        let Some(borrowed) = &self.borrowed else {
+        if self.borrowed.is_none() {
             return self.order.send_queued(&self.queue, self.me.0, head, payload);
-        };
-        assert!(payload.bytes() <= CHUNK_BYTES);
-        let Some(ticket) = self.hand.ticket(head.label, payload.bytes(), payload.has_more()) else {
-            return self.send_by_ring(head, payload);
-        };
+        }
+        self.send_by_shuttle(head, payload) || self.send_by_ring(head, payload)
+    }
+
+    /// Sends a frame of any length, if a shuttle with room for it is here.
+    pub fn send_long(&mut self, head: Head, payload: impl Payload) -> bool {
+        let is_sent = self.send_by_shuttle(head, payload);
+        self.header.bell.0.ring();
+        is_sent
+    }
+
+    #[inline(always)]
+    fn send_by_shuttle(&mut self, head: Head, payload: impl Payload) -> bool {
+        let ticket = self.hand.ticket(head.label, payload.bytes(), payload.has_more());
+        let (Some(borrowed), Some(ticket)) = (&self.borrowed, ticket) else { return false };
         let end = if ticket.senders_side() == Side::Borrowed { Some(borrowed) } else { self.lent.as_ref() };
         let (end, room) =
-            end.zip(ticket.range()).expect("a shuttle goes with its ring, and has room for a frame");
+            end.zip(ticket.range()).expect("a shuttle goes with its ring, and a ticket names room in it");
         // SAFETY: the range lies inside, and the neighbour touches only what earlier tickets have named.
         payload.write(unsafe { end.loan.shuttle.0.write(room.start, room.len()) });
         let is_sent = self.send_by_ring(Head { label: TICKET, ..head }, bytemuck::bytes_of(&ticket));

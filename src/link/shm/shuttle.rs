@@ -12,7 +12,7 @@ use super::CHUNK_BYTES;
 use super::cell::Bytes;
 
 /// Shorter payloads gain less from warm memory than they lose by the detour.
-pub const LEAST_BYTES: usize = 2 << 10;
+pub const LEAST_BYTES: usize = 1 << 10;
 /// Large buffers tend to start near the start of a page, and a copy is slower when both ends of it do.
 const START: usize = 1 << 10;
 const END: usize = 132 << 10;
@@ -78,7 +78,7 @@ pub struct Hand {
 }
 
 impl Hand {
-    /// Finds room for a payload of at most [`CHUNK_BYTES`], which more of its message may follow.
+    /// Finds room for a payload, which more of its message may follow.
     #[inline]
     pub fn ticket(&self, label: u32, bytes: usize, has_more: bool) -> Option<Ticket> {
         let held = |side: Side| Some((side, self.offsets[side as usize]?));
@@ -86,6 +86,7 @@ impl Hand {
         let is_last = !has_more || offset + bytes.next_multiple_of(64) + CHUNK_BYTES > END;
         let (is_borrowed, is_last) = ((side == Side::Borrowed).into(), is_last.into());
         Some(Ticket { label, offset: offset as u32, bytes: bytes as u32, is_borrowed, is_last })
+            .filter(|_| offset + bytes <= END)
     }
 
     #[inline]
