@@ -55,6 +55,8 @@ mod api;
 
 pub use api::*;
 pub use base::{Error, ErrorKind, Result};
+pub use group::Similarity;
+pub use hardware::Resource;
 pub use memory::SharedMemory;
 pub use topology::{Axis, Graph, Grid, Neighbour, Neighbours, Topology, fill_extents};
 

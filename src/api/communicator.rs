@@ -3,7 +3,8 @@
 
 use std::fmt;
 
-use super::{Destination, Mode, Origin, Scope, Status};
+use super::attributes::Attributes;
+use super::{Destination, Group, Mode, Origin, Scope, Status};
 use crate::base::{Error, ErrorKind, Result};
 use crate::comm::Comm;
 use crate::engine::Engine;
@@ -20,6 +21,7 @@ use crate::tagged;
 pub struct Communicator<'w> {
     pub(super) engine: &'w Engine,
     pub(super) comm: Comm,
+    pub(super) attributes: Attributes,
 }
 
 impl<'w> Communicator<'w> {
@@ -118,40 +120,34 @@ impl<'w> Communicator<'w> {
         Scope::run(self.engine, body)
     }
 
-    /// A new communicator of the same ranks. All of them call it.
-    #[doc(alias = "MPI_Comm_dup")]
-    pub fn dup(&self) -> Result<Self> {
-        Ok(self.adopt(self.engine.dup(&self.comm)?))
+    /// Its processes.
+    #[doc(alias = "MPI_Comm_group")]
+    pub fn group(&self) -> Group {
+        Group { members: self.comm.group().clone(), me: self.engine.me() }
     }
 
-    /// A new communicator of the ranks that give the same `color`, ordered by `key` and then by their rank
-    /// here. All ranks call it; those without a color get none.
-    ///
-    /// ```
-    /// # tagrail::run(|world| {
-    /// let row = world.split(Some(world.rank() as u32 / 4), 0)?.unwrap();
-    /// assert_eq!(row.rank(), world.rank() % 4);
-    /// # tagrail::Result::<()>::Ok(()) }).unwrap();
-    /// ```
-    #[doc(alias = "MPI_Comm_split")]
-    pub fn split(&self, color: Option<u32>, key: i64) -> Result<Option<Self>> {
-        Ok(self.engine.split(&self.comm, color, key)?.map(|comm| self.adopt(comm)))
+    pub(super) fn new(engine: &'w Engine, comm: Comm) -> Self {
+        Self { engine, comm, attributes: Attributes::default() }
     }
 
-    /// A communicator that was made from this one.
     pub(super) fn adopt(&self, comm: Comm) -> Self {
-        Self { engine: self.engine, comm }
+        Self::new(self.engine, comm)
     }
 
     /// `rank` as the engine takes it, or an error of `kind`.
     #[inline]
     pub(super) fn member(&self, rank: usize, kind: ErrorKind) -> Result<u32> {
-        if rank < self.size() { Ok(rank as u32) } else { Err(self.outside(rank, kind)) }
+        if rank < self.comm.addressees().size() as usize {
+            Ok(rank as u32)
+        } else {
+            Err(self.outside(rank, kind))
+        }
     }
 
     #[cold]
     fn outside(&self, rank: usize, kind: ErrorKind) -> Error {
-        Error::new(kind, format!("there is no rank {rank}: the ranks run from 0 to {}", self.size() - 1))
+        let last = self.comm.addressees().size() - 1;
+        Error::new(kind, format!("there is no rank {rank}: the ranks run from 0 to {last}"))
     }
 
     #[inline]

@@ -2,9 +2,13 @@
 //! `view` checks.
 
 mod active;
+mod attributes;
 mod collective;
 mod communicator;
+mod constructors;
 mod destination;
+mod group;
+mod intercommunicator;
 mod loan;
 mod memory;
 mod neighbours;
@@ -21,11 +25,15 @@ mod waiting;
 mod world;
 
 pub use active::{ActiveMessage, ActiveMessages};
+pub use attributes::Attribute;
 #[doc(hidden)]
 pub use bytemuck::Zeroable;
 pub use collective::{Number, Reduce};
 pub use communicator::Communicator;
+pub use constructors::Duplicate;
 pub use destination::{Destination, Mode};
+pub use group::Group;
+pub use intercommunicator::Intercommunicator;
 pub use loan::Scope;
 pub use origin::{Message, Origin};
 pub use partitioned::{Arrivals, Partition, PartitionedReceive, PartitionedSend};

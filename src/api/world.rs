@@ -43,7 +43,7 @@ where
     }
     let engine = Engine::start()?;
     engine.declare_threads();
-    let world = World(Communicator { engine: &engine, comm: Comm::world(engine.me(), engine.size()) });
+    let world = World(Communicator::new(&engine, Comm::world(engine.me(), engine.size())));
     let alone = world.size() == 1;
     match catch_unwind(AssertUnwindSafe(|| program(&world))) {
         Ok(Ok(value)) => {
@@ -70,7 +70,13 @@ pub struct World<'w>(Communicator<'w>);
 /// [`World::buffer`] makes one. It may outlive the world.
 pub type Buffer<T> = Vec<T, SharedMemory>;
 
-impl World<'_> {
+impl<'w> World<'w> {
+    /// A new communicator of this rank alone.
+    #[doc(alias = "MPI_COMM_SELF")]
+    pub fn alone(&self) -> Result<Communicator<'w>> {
+        Ok(self.create_group(&self.group().include([self.rank()])?, 0)?.expect("it is the one member"))
+    }
+
     /// A [`Buffer`] of `count` zeros.
     ///
     /// ```

@@ -61,7 +61,7 @@ impl Duplication {
     }
 
     /// The duplicate. The schedule must have ended well.
-    pub fn finish(self) -> Comm {
+    pub fn finish(&self) -> Comm {
         let duplicate = self.early();
         self.complete(&duplicate);
         duplicate

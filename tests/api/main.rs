@@ -7,6 +7,7 @@ mod active;
 mod allocation;
 mod asleep;
 mod communicators;
+mod constructors;
 mod crowd;
 mod flow;
 mod futures;
