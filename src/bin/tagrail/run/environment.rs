@@ -92,7 +92,9 @@ pub fn prefer_libraries(environment: &mut Environment, directory: &Path) {
         list.insert(at.min(list.len()), ours.into());
         environment.insert(name.into(), list.join(OsStr::new(":")));
     };
-    extend("LD_PRELOAD", &directory.join(MPICH_LIBRARY), 1);
+    for name in [MPICH_LIBRARY, "libmpich.so.12"] {
+        extend("LD_PRELOAD", &directory.join("preload").join(name), 1);
+    }
     extend("LD_LIBRARY_PATH", directory, 0);
 }
 
