@@ -66,12 +66,17 @@ struct Program {
 impl Program {
     /// Compiles as a user would: with the wrapper, or for the MPICH ABI, as if against another library.
     fn build(tree: &Path, abi: Abi, source: &str) -> Self {
+        Self::build_with(tree, abi, source, &[])
+    }
+
+    fn build_with(tree: &Path, abi: Abi, source: &str, more: &[&OsStr]) -> Self {
         let (folder, is_c) = (TempDir::new().unwrap(), source.ends_with(".c"));
         let mut compiler = match abi {
             Abi::Standard => command(tree.join(if is_c { "bin/mpicc" } else { "bin/mpicxx" })),
             Abi::Mpich => command(if is_c { "cc" } else { "c++" }),
         };
         compiler.args(STRICT).arg(here("tests/c").join(source)).arg("-o").arg(folder.path().join("program"));
+        compiler.args(more);
         if abi == Abi::Mpich {
             Table::new(abi).write_headers(folder.path()).unwrap();
             compiler.arg("-I").arg(folder.path()).arg(library(tree, abi));
@@ -184,6 +189,62 @@ fn threads_share_the_library() {
 #[test]
 fn a_tool_sees_only_the_programs_calls() {
     passes("profiled.c", &[2]);
+}
+
+#[test]
+fn a_tool_library_works_preloaded_and_linked_in() {
+    for abi in ABIS {
+        let tool = Program::build_with(&TREE, abi, "tool.c", &["-shared", "-fPIC"].map(OsStr::new));
+        let tool_file = tool.folder.path().join("program");
+        let plain = Program::build(&TREE, abi, "profiled.c");
+        let linked = Program::build_with(&TREE, abi, "profiled.c", &[tool_file.as_os_str()]);
+        let mut preloaded = plain.job(2);
+        preloaded.env("LD_PRELOAD", &tool_file).env("LD_LIBRARY_PATH", library(&TREE, abi).parent().unwrap());
+        for mut job in [preloaded, linked.job(2)] {
+            assert_eq!(succeed(&mut job).matches("the tool saw 1 barrier\n").count(), 2, "{job:?}");
+        }
+    }
+}
+
+#[test]
+fn communicators_come_from_each_other_in_every_way() {
+    passes("constructors.c", &[2, 5]);
+}
+
+#[test]
+fn communicators_are_small_and_leave_nothing() {
+    Program::build(&TREE, Abi::Standard, "many.c").passes(2);
+}
+
+#[test]
+fn sessions_work_before_beside_and_after_the_world_model() {
+    for abi in ABIS {
+        let program = Program::build(&TREE, abi, "sessions.c");
+        for steps in ["ouc", "ouc0ouc", "oucif", "ioucf", "oiufuc", "ifouc", "ioxufc", "ifxouc"] {
+            let mut jobs = vec![program.job(3)];
+            if abi == Abi::Standard {
+                let hydra = jobs.push_mut(command("timeout"));
+                hydra.args(["120", "mpiexec.hydra", "-n", "3"]).arg(program.folder.path().join("program"));
+            }
+            for mut job in jobs {
+                assert_eq!(succeed(job.arg(steps)).matches("passed as one of 3").count(), 3, "{job:?}");
+            }
+        }
+        let output = program.job(2).arg("ou").output().unwrap();
+        assert!(
+            !output.status.success() && text(&output).contains("without finalizing"),
+            "{}",
+            text(&output)
+        );
+    }
+}
+
+#[test]
+fn each_program_of_a_job_knows_its_number() {
+    let program = Program::build(&TREE, Abi::Standard, "numbered.c");
+    let mut job = program.job(2);
+    job.args(["0", ":", "-n", "1"]).arg(program.folder.path().join("program")).arg("1");
+    succeed(&mut job);
 }
 
 #[test]

@@ -10,7 +10,7 @@
 /* The call returns a code of the class, whose string holds the words. */
 #define FAILS(class, words, call) check_failure(__FILE__, __LINE__, class, words, call)
 
-static int rank, size, left, right;
+int rank, size, left, right;
 
 static void fail(const char *file, int line, const char *what, const char *detail) {
   fprintf(stderr, "%s:%d: rank %d: failed: %s %s\n", file, line, rank, what, detail);
@@ -36,6 +36,7 @@ static inline int says(const MPI_Status *status, int source, int tag, int ints) 
   return status->MPI_SOURCE == source && status->MPI_TAG == tag && count_of(status, MPI_INT) == ints;
 }
 
+#ifndef OWN_MAIN
 static void run(void);
 
 int main(int argc, char **argv) {
@@ -53,3 +54,4 @@ int main(int argc, char **argv) {
   printf("passed as one of %d\n", size);
   return 0;
 }
+#endif
