@@ -100,6 +100,14 @@ impl Cuts {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn longest(&self) -> usize {
+        match self {
+            Self::Even(bytes) => *bytes,
+            Self::At(offsets) => offsets.array_windows().map(|[start, end]| end - start).max().unwrap_or(0),
+        }
+    }
+
     /// The length of the blocks of `ranks`.
     #[inline(always)]
     pub(super) fn bytes(&self, ranks: impl Into<Range<u32>>) -> usize {
@@ -173,6 +181,17 @@ impl Blocks<Target> {
 }
 
 impl Collective {
+    #[inline(always)]
+    pub(super) fn reduction(&self) -> Option<&Reduction> {
+        match self {
+            Self::Reduce { reduction, .. }
+            | Self::Allreduce { reduction, .. }
+            | Self::ReduceScatter { reduction, .. }
+            | Self::Scan { reduction, .. } => Some(reduction),
+            _ => None,
+        }
+    }
+
     #[inline(always)]
     pub(super) fn root(&self) -> Option<u32> {
         match self {

@@ -7,9 +7,27 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::datatype::{Reduction, Source, Target};
 
 impl Reduction {
+    /// As [`fold`](Self::fold). Given a place for a `call`, it leaves the program's own function to that.
+    #[inline(always)]
+    pub(super) fn fold_or_call(
+        &self,
+        count: u32,
+        value: impl Fn(u32) -> Source,
+        out: &Target,
+        call: Option<&mut Option<Call>>,
+    ) -> Result<()> {
+        match call {
+            _ if !self.calls_program() => self.fold(count, value, out),
+            Some(call) if out.bytes() > 0 => {
+                Call::new(self, count, value, out).map(|made| *call = Some(made))
+            }
+            _ => self.fold_caught(count, value, out),
+        }
+    }
+
     /// Sets `out` to the combination of `count` values as long as it. It may be one of them, or begin below one.
     #[inline(always)]
-    pub(super) fn fold(&self, count: u32, value: impl Fn(u32) -> Source, out: &Target) -> Result<()> {
+    fn fold(&self, count: u32, value: impl Fn(u32) -> Source, out: &Target) -> Result<()> {
         if count == 2 {
             self.combine(&value(0), &value(1), out)
         } else {
@@ -56,7 +74,8 @@ impl Reduction {
     }
 
     /// As [`fold`](Self::fold), for the program's own function.
-    pub(super) fn fold_caught(&self, count: u32, value: impl Fn(u32) -> Source, out: &Target) -> Result<()> {
+    #[inline(never)]
+    fn fold_caught(&self, count: u32, value: impl Fn(u32) -> Source, out: &Target) -> Result<()> {
         let outcome = catch_unwind(AssertUnwindSafe(|| self.fold(count, value, out)));
         outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Operation, "the reduction's function panicked")))
     }
@@ -75,12 +94,8 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn new(
-        reduction: &Reduction,
-        count: u32,
-        value: impl Fn(u32) -> Source,
-        out: &Target,
-    ) -> Result<Self> {
+    #[inline(never)]
+    fn new(reduction: &Reduction, count: u32, value: impl Fn(u32) -> Source, out: &Target) -> Result<Self> {
         let copy = |at| Target::scratch(out.bytes()).inspect(|copy| copy.copy_from(&value(at)));
         let values = (0..count).map(copy).collect::<Result<_>>()?;
         Ok(Self { reduction: reduction.clone(), values, out: out.clone() })

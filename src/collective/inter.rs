@@ -19,7 +19,7 @@ struct Side<'a, Within> {
 
 impl Team<'_> {
     /// A collective between the team's `own` ranks and the `others`. `within` plans one among the former.
-    pub fn between(
+    pub(super) fn between(
         self,
         (own, others): (Range<u32>, Range<u32>),
         collective: Collective,

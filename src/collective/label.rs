@@ -17,6 +17,8 @@ macro_rules! labels {
 
 labels! {
     Failed "has met an error",
+    Meeting "is in its first collective on the communicator",
+    Levels "is in a collective across nodes",
     Barrier "is in a barrier",
     Broadcast "is in a broadcast from rank",
     Gather "is in a gather to rank",

@@ -1,7 +1,8 @@
-//! Collective operations, as schedules of point-to-point steps.
+//! Collective operations: on shared memory inside a node, and as schedules of messages between nodes.
 //!
-//! Each algorithm is a method of [`Team`] that writes one rank's [`Schedule`], and a [`Runner`] runs it. A
-//! blocking call starts a schedule and waits; a persistent one keeps it and starts a clone each time.
+//! A [`Collective`] holds a call's arguments, and its communicator's [`Venue`] knows where the ranks are. If they
+//! form one [`Circle`], a [`Pass`] runs the call there. Otherwise it becomes a [`Schedule`] in levels, whose steps
+//! are passes and the algorithms of a [`Team`]. A [`Runner`] takes care of whatever does not end at once.
 #![forbid(unsafe_code)]
 
 mod call;
@@ -9,18 +10,24 @@ mod cost;
 mod fold;
 mod inter;
 mod label;
+mod layout;
+mod levels;
 mod neighbours;
 mod port;
 mod reduce;
 mod relay;
 mod runner;
 mod schedule;
+mod shared;
 mod spread;
 mod transpose;
 mod tree;
+mod venue;
 
 pub use call::{Blocks, Collective, Cuts, ROOT_BESIDE, ROOT_HERE};
 pub use fold::Call;
 pub use neighbours::{Exchange, Gift, Routes};
 pub use runner::Runner;
 pub use schedule::{Schedule, Team};
+pub use shared::{Circle, Pass};
+pub use venue::{Home, Venue};

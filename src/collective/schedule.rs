@@ -1,5 +1,6 @@
 //! What one rank does in one collective, and the means by which an algorithm writes that down.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,6 +9,8 @@ use smallvec::SmallVec;
 use super::call::{Blocks, Collective};
 use super::label::Stamp;
 use super::relay::Relay;
+use super::shared::Circle;
+use super::venue::Venue;
 use crate::base::{ContextId, Peer, Result};
 use crate::datatype::{Reduction, Source, Target};
 use crate::group::Group;
@@ -45,6 +48,8 @@ pub(super) enum Step {
     Combine(Operands),
     /// Passes over this many steps if the ranks have turned out to run different algorithms.
     SkipIfDiverged(usize),
+    /// A collective among ranks that share memory.
+    Shared(Box<(Arc<Circle>, Collective)>),
     /// Begins another algorithm.
     Phase(Stamp),
 }
@@ -57,8 +62,10 @@ pub struct Schedule {
     pub(super) context: ContextId,
     pub(super) number: u64,
     pub(super) stamp: Stamp,
-    pub(super) steps: SmallVec<Step, 2>,
+    pub(super) steps: Vec<Step>,
     pub(super) reduction: Option<Reduction>,
+    /// A collective whose steps, if it needs any, are written when its turn comes.
+    pub(super) deferred: Option<(Arc<Venue>, Collective)>,
 }
 
 impl Schedule {
@@ -70,7 +77,8 @@ impl Schedule {
     /// Whether it makes [`Call`](super::Call)s.
     #[inline]
     pub fn calls_program(&self) -> bool {
-        self.reduction.as_ref().is_some_and(Reduction::calls_program)
+        let deferred = self.deferred.as_ref().and_then(|(_, collective)| collective.reduction());
+        deferred.or(self.reduction.as_ref()).is_some_and(Reduction::calls_program)
     }
 }
 
@@ -101,7 +109,7 @@ impl<'a> Team<'a> {
         let (context, number, stamp) = (self.context.collective(), self.count(), stamp.into());
         Writer {
             team: self,
-            schedule: Schedule { context, number, stamp, steps: SmallVec::new(), reduction: None },
+            schedule: Schedule { context, number, stamp, steps: Vec::new(), reduction: None, deferred: None },
         }
     }
 
@@ -135,6 +143,9 @@ impl<'a> Team<'a> {
 impl Writer<'_> {
     #[inline]
     pub fn push(&mut self, step: Step) {
+        if self.schedule.steps.is_empty() {
+            self.schedule.steps.reserve(8);
+        }
         self.schedule.steps.push(step);
     }
 

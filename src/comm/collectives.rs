@@ -1,22 +1,41 @@
-//! From a communicator's collective to its schedule.
+//! From a communicator's collective to the place where it runs.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
 
 use super::Comm;
 use crate::base::Result;
-use crate::collective::{Collective, Schedule, Team};
+use crate::collective::{Circle, Collective, Schedule, Venue};
 
 impl Comm {
-    /// The schedule of a collective that starts next among this communicator's.
+    /// The schedule of a collective, which must be started before this communicator's next.
+    #[inline]
     pub fn plan(&self, collective: Collective) -> Result<Schedule> {
-        let Some(sides) = self.sides() else { return self.team().schedule(collective) };
-        let own =
-            Team { group: self.group(), rank: self.rank(), sequence: &AtomicU64::new(0), ..self.team() };
-        self.team().between(sides, collective, |part| own.schedule(part))
+        Arc::clone(self.venue()).plan(self.team(), collective)
     }
 
     /// The schedule of a collective that will be started again and again, in no set order with others.
     pub fn plan_persistent(&self, collective: Collective) -> Result<Schedule> {
-        self.plan(collective)
+        Venue::new(self.team(), self.group(), self.sides(), true).plan(self.team(), collective)
+    }
+
+    /// As [`plan`](Self::plan), with both groups of an intercommunicator as one.
+    pub(super) fn plan_for_all(&self, collective: Collective) -> Result<Schedule> {
+        if self.remote().is_some() { self.team().schedule(collective) } else { self.plan(collective) }
+    }
+
+    /// See [`Venue::admit`].
+    #[inline(always)]
+    pub fn admit(&self, collective: &Collective) -> Result<Option<&Circle>> {
+        self.venue.get().map_or(
+            Ok(None),
+            #[inline(always)]
+            |venue| venue.admit(self.team(), collective),
+        )
+    }
+
+    /// Where its collectives take place.
+    #[inline]
+    pub fn venue(&self) -> &Arc<Venue> {
+        self.venue.get_or_init(|| Venue::new(self.team(), self.group(), self.sides(), false))
     }
 }

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Comm, Members};
 use crate::base::{ContextId, Error, ErrorKind, LaneId, Peer, Result};
-use crate::collective::Schedule;
+use crate::collective::{Blocks, Collective, Schedule};
 use crate::datatype::{Element, Operator, Reduction, Target};
 use crate::group::Group;
 
@@ -115,7 +115,8 @@ impl Comm {
         let context = Target::holding(&[proposal])?;
         // With a broadcast the first rank could run ahead, and fill the others' memory with contexts.
         let any = Reduction::new(Operator::BitOr, &Element::Uint64.into())?;
-        let schedule = self.team().allreduce(None, context.clone(), any)?;
+        let schedule =
+            self.plan_for_all(Collective::Allreduce { data: None, into: context.clone(), reduction: any })?;
         Ok((
             schedule,
             Duplication { context, members: self.members.clone(), topology: self.topology.clone() },
@@ -140,7 +141,8 @@ impl Comm {
         let Members { everyone, seat, .. } = &self.members;
         let all = Target::scratch(everyone.size() as usize * size_of_val(values))?;
         all.unpack(*seat as usize * size_of_val(values), bytemuck::cast_slice(values));
-        Ok((self.team().allgather(None, all.clone())?, all))
+        let into = Blocks::even(all.clone(), everyone.size());
+        Ok((self.plan_for_all(Collective::Allgather { data: None, into })?, all))
     }
 
     fn me(&self) -> Peer {

@@ -10,10 +10,10 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::base::{ContextId, Peer, Result};
-use crate::collective::Team;
+use crate::collective::{Team, Venue};
 use crate::group::Group;
 use crate::tagged::{Envelope, Pattern, Status};
 
@@ -29,6 +29,7 @@ pub struct Comm {
     context: AtomicU64,
     members: Members,
     collectives: AtomicU64,
+    venue: OnceLock<Arc<Venue>>,
     pairings: Pairings,
     /// Its type belongs to a later layer.
     topology: Option<Arc<dyn Any + Send + Sync>>,
@@ -54,6 +55,7 @@ impl Comm {
             context: context.0.into(),
             members,
             collectives: 0.into(),
+            venue: OnceLock::new(),
             pairings: Pairings::default(),
             topology: None,
             name: Mutex::default(),

@@ -8,6 +8,7 @@ mod kernels;
 mod layout;
 mod plan;
 mod reduction;
+mod regions;
 mod span;
 mod walk;
 

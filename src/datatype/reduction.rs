@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::kernels::{self, Kernel};
@@ -85,6 +84,7 @@ impl Reduction {
     }
 
     /// The bytes that must stay together when a stream is cut into slices.
+    #[inline(always)]
     pub fn unit(&self) -> usize {
         match &self.0 {
             Form::Kernel { element_size, .. } => *element_size,
@@ -93,6 +93,7 @@ impl Reduction {
     }
 
     /// Whether it runs the program's code.
+    #[inline(always)]
     pub fn calls_program(&self) -> bool {
         matches!(self.0, Form::User { .. })
     }
@@ -160,25 +161,6 @@ impl Reduction {
 #[inline(always)]
 fn is_askew(one: Region, other: Region) -> bool {
     (1..one.bytes()).contains(&one.start().addr().abs_diff(other.start().addr()))
-}
-
-impl Target {
-    /// The most that [`briefly`](Self::briefly) takes from the stack.
-    pub(crate) const STACK_BYTES: usize = 2 << 10;
-
-    /// Lends `work` room for `bytes`, of which it must keep nothing.
-    #[inline(always)]
-    pub(crate) fn briefly(bytes: usize, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        #[repr(align(64))]
-        struct Room(MaybeUninit<[u8; Target::STACK_BYTES]>);
-        let mut room = Room(MaybeUninit::uninit());
-        let room = match bytes {
-            // SAFETY: the room outlives the work.
-            ..=Self::STACK_BYTES => unsafe { Self::contiguous(room.0.as_mut_ptr().cast(), bytes) },
-            _ => Self::scratch(bytes)?,
-        };
-        work(&room)
-    }
 }
 
 /// Items in memory of their own, laid out by their datatype.

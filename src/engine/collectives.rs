@@ -2,26 +2,55 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Core, Engine, Request};
+use super::{Core, Engine, Lane, Request};
 use crate::base::Result;
-use crate::collective::{Collective, Schedule};
+use crate::collective::{Collective, Pass, Schedule};
 use crate::comm::Comm;
 
 impl Engine {
-    /// Starts any schedule. A persistent collective keeps one from [`Comm::plan_persistent`] and starts clones of it.
+    /// Starts any schedule. A persistent collective starts clones of one from [`Comm::plan_persistent`].
     #[inline]
     pub fn start_collective(&self, schedule: Schedule) -> Result<Request> {
+        self.launch(schedule, None, true)
+    }
+
+    /// Hands a collective to its lane. If the program `may_leave` it to compute, the service thread stands by.
+    fn launch(&self, schedule: Schedule, pass: Option<Pass>, may_leave: bool) -> Result<Request> {
         if schedule.calls_program() {
             self.core.has_callbacks.store(true, Relaxed);
         }
         let id = schedule.context().lane();
-        self.with_lane(id, |lane| Request::new(id, lane.collectives.start(&mut lane.tagged, schedule)))
+        let (cell, mut lane) = self.core.enter(id)?;
+        let Lane { tagged, collectives, .. } = &mut *lane;
+        let request = collectives.start(tagged, schedule, pass);
+        if may_leave && collectives.is_needed() {
+            self.core.watch(cell);
+        }
+        self.core.leave(cell, &mut lane);
+        Ok(Request::new(id, request))
     }
 
-    /// Runs a collective to its end.
+    /// Runs a collective to its end. In shared memory that takes no lock, no request and no schedule.
     #[inline(always)]
     pub fn collect(&self, comm: &Comm, collective: Collective) -> Result<()> {
-        self.wait(self.start_collective(comm.plan(collective)?)?).map(drop)
+        let Some(circle) = comm.admit(&collective)? else {
+            return self.collect_in_lane(comm, collective, None);
+        };
+        let mut pass = Pass::new(circle, &collective);
+        while let Err(note) = pass.advance(circle, &collective, None) {
+            if !self.core.wait_awake(move || note.is_posted()) {
+                return self.collect_in_lane(comm, collective, Some(pass));
+            }
+        }
+        pass.outcome()
+    }
+
+    /// With a `pass`, goes on with a collective that has waited long enough to sleep.
+    #[inline(never)]
+    fn collect_in_lane(&self, comm: &Comm, collective: Collective, pass: Option<Pass>) -> Result<()> {
+        let schedule =
+            if pass.is_some() { comm.venue().clone().resume(collective) } else { comm.plan(collective)? };
+        self.wait(self.launch(schedule, pass, false)?).map(drop)
     }
 }
 

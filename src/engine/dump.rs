@@ -110,7 +110,11 @@ impl Core {
         let mut items: Vec<Item> =
             self.probes().iter().map(|(_, &probe)| (Unfinished::Probe, probe, 0)).collect();
         for cell in &self.lanes {
-            items.extend(cell.lane.visit().tagged.unfinished());
+            let lane = cell.lane.visit();
+            items.extend(lane.tagged.unfinished());
+            items.extend(lane.collectives.awaited().map(|(_, context, peer)| {
+                (Unfinished::Posted, Pattern { source: Some(peer), context, tag: 0, mask: 0 }, 0)
+            }));
         }
         let names = self.notes.namer.get().map(|namer| namer()).unwrap_or_default();
         let entry = |(kind, Pattern { source, context, tag, mask }, bytes): Item| {

@@ -22,6 +22,8 @@ pub struct Ends {
     /// Why there is no adapter, which matters only once a peer needs one.
     pub(super) adapter_failure: Option<Error>,
     pub(super) switchboard: Option<Arc<Switchboard>>,
+    /// Whether all ranks have found that shared memory reaches them.
+    pub(super) is_local: bool,
 }
 
 impl Ends {
@@ -50,7 +52,7 @@ impl Ends {
             verbs: adapter.as_deref().map(Adapter::address).unwrap_or_default(),
             tcp: switchboard.as_deref().map(Switchboard::address).unwrap_or_default(),
         };
-        Ok(Self { card, settings, heap, door, adapter, adapter_failure, switchboard })
+        Ok(Self { card, settings, heap, door, adapter, adapter_failure, switchboard, is_local: reach.is_none() })
     }
 
     /// Those for an [`Engine::pair`](super::Engine::pair).

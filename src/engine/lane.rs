@@ -42,8 +42,8 @@ pub(super) struct LaneCell {
 }
 
 impl LaneCell {
-    pub fn new(id: LaneId, tagged: Tagged<Networks>) -> Self {
-        let lane = Biased::new(Lane { tagged, collectives: Runner::default(), is_used: false });
+    pub fn new(id: LaneId, tagged: Tagged<Networks>, collectives: Runner) -> Self {
+        let lane = Biased::new(Lane { tagged, collectives, is_used: false });
         Self { id, lane, beat: 0.into(), is_watched: false.into() }
     }
 
@@ -79,6 +79,12 @@ impl Core {
     #[inline(never)]
     fn leave_work(&self, cell: &LaneCell, lane: &mut Lane) {
         self.introduce(lane);
+        self.watch(cell);
+    }
+
+    /// Has the service thread visit the lane once the program stops polling it.
+    #[inline]
+    pub(super) fn watch(&self, cell: &LaneCell) {
         if !cell.is_watched.load(Relaxed) {
             cell.is_watched.store(true, Relaxed);
             self.alarm.raise();

@@ -180,7 +180,7 @@ impl Core {
                 self.door.bell().ring();
             } else if polls_left == 0 {
                 lane.tagged.nudge();
-                cell.is_watched.store(lane.tagged.has_output(), Relaxed);
+                cell.is_watched.store(lane.tagged.has_output() || lane.collectives.is_needed(), Relaxed);
                 return Ok(due);
             }
         }

@@ -10,8 +10,9 @@ use super::{Core, Ends, Engine};
 use crate::base::{LaneId, Result, Settings};
 use crate::boot::Boot;
 use crate::hardware::Placement;
+use crate::collective::{Home, Runner};
 use crate::link::Networks;
-use crate::link::shm::Shm;
+use crate::link::shm::{NodeMemory, Shm};
 use crate::link::tcp::{Reach, Tcp};
 use crate::link::verbs::Verbs;
 use crate::rails::{Network, Rails};
@@ -54,8 +55,14 @@ impl Engine {
     }
 
     pub(super) fn assemble(boot: Arc<Boot>, ends: Ends) -> Result<Self> {
-        let Ends { card, settings, heap, door, adapter, adapter_failure, switchboard } = ends;
+        let Ends { card, settings, heap, door, adapter, adapter_failure, switchboard, is_local } = ends;
         let (me, node, started) = (boot.rank(), card.node, Instant::now());
+        let home = Home {
+            node: if settings.links.shm { node } else { 0 },
+            binding: card.binding,
+            memory: Some(NodeMemory { door: Arc::clone(&door), boot: Arc::clone(&boot) }),
+            has_whole_job: is_local,
+        };
         let journal = Arc::new(Journal::new(me, card, settings.clone(), started, adapter_failure));
         let budget = Arc::new(Budget::new(settings.unexpected_bytes, boot.size()));
         let lanes = std::array::from_fn(|number| {
@@ -65,7 +72,8 @@ impl Engine {
             let tcp = switchboard.clone().map(|switchboard| Tcp::new(switchboard, lane));
             let network = (verbs.is_some() || tcp.is_some())
                 .then(|| Network::new(Networks { verbs, tcp }, journal.clone()));
-            LaneCell::new(lane, Tagged::new(Rails::new(me, node, shm, network), Arc::clone(&budget)))
+            let tagged = Tagged::new(Rails::new(me, node, shm, network), Arc::clone(&budget));
+            LaneCell::new(lane, tagged, Runner::new(home.clone()))
         });
         let core = Arc::new(Core {
             lanes,

@@ -157,7 +157,7 @@ impl Core {
                 self.give_way();
             }
         } else if let Some(nap) = patience.nap.take() {
-            self.door.bell().sleep(nap);
+            self.sleep(nap);
             patience.idle_rounds += 1;
         } else {
             let doublings = (patience.idle_rounds - AWAKE_ROUNDS).min(16);
@@ -173,6 +173,7 @@ impl Core {
         let mut has_output = false;
         for cell in self.used_lanes() {
             let mut lane = cell.lock();
+            lane.collectives.awaited().for_each(|(circle, ..)| circle.bell().expect());
             if self.arm(&mut lane).and_then(|()| self.poll(cell, &mut lane)).is_ok() {
                 lane.tagged.nudge();
                 self.leave(cell, &mut lane);
@@ -180,6 +181,36 @@ impl Core {
             }
         }
         has_output
+    }
+
+    /// Sleeps until this rank's bell rings, or that of a circle in which a collective waits.
+    fn sleep(&self, nap: Duration) {
+        let mut circles = Vec::new();
+        for cell in self.used_lanes() {
+            circles.extend(cell.lock().collectives.awaited().map(|(circle, ..)| circle.clone()));
+        }
+        if circles.is_empty() {
+            self.door.bell().sleep(nap);
+        } else if !self.door.bell().sleep_with(circles.iter().map(|circle| circle.bell()), nap) {
+            self.door.bell().sleep(FIRST_NAP);
+        }
+    }
+
+    /// Serves the lanes until `is_ready`. Gives up, with `false`, where a wait would sleep or a lane has failed.
+    #[inline(never)]
+    pub(super) fn wait_awake(&self, is_ready: impl Fn() -> bool) -> bool {
+        let mut patience = Patience::default();
+        while patience.idle_rounds < AWAKE_ROUNDS {
+            for _ in 0..self.polls_per_round() {
+                if is_ready() {
+                    return true;
+                }
+                std::hint::spin_loop();
+            }
+            let Ok(is_busy) = self.poll_lanes(None) else { break };
+            self.pause(&mut patience, is_busy, None);
+        }
+        false
     }
 
     /// Nudges on behalf of a program that tests in a loop, at most as often as a sleeping one would.

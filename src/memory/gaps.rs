@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// Free stretches, none of which touches another.
 #[derive(Debug, Default)]
-pub(super) struct Gaps {
+pub(crate) struct Gaps {
     end_by_start: BTreeMap<usize, usize>,
     by_length: BTreeSet<(usize, usize)>,
 }

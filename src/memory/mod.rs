@@ -13,6 +13,7 @@ mod watch;
 
 pub use cache::Cache;
 pub use chunk::Chunk;
+pub(crate) use gaps::Gaps;
 pub use heap::{Heap, SharedMemory};
 pub use region::Region;
 pub use watch::Watch;

@@ -122,7 +122,7 @@ impl Cluster {
     pub fn start(&mut self, rank: Peer, schedule: Schedule) -> RequestId {
         self.enter(rank);
         let Rank { tagged, runner, .. } = &mut self.ranks[rank.0 as usize];
-        runner.start(tagged, schedule)
+        runner.start(tagged, schedule, None)
     }
 
     /// Runs one collective, given as each rank's schedule, which the ranks enter at different times.

@@ -4,7 +4,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+use rustix::io::Errno;
 use rustix::thread::futex;
+use rustix::time::{ClockId, clock_gettime};
 
 /// 1 while a thread sleeps or is about to.
 ///
@@ -23,6 +25,21 @@ impl Bell {
     pub fn sleep(&self, at_most: Duration) {
         // Every way that the wait can end means the same: look again.
         let _ = futex::wait(&self.0, futex::Flags::empty(), 1, at_most.try_into().ok().as_ref());
+    }
+
+    /// As [`sleep`](Self::sleep), until this bell or one of the `others` rings. `false` if the kernel cannot do that.
+    pub fn sleep_with<'a>(&'a self, others: impl Iterator<Item = &'a Self>, at_most: Duration) -> bool {
+        let wait = |bell: &Self| {
+            let mut wait = futex::Wait::new();
+            (wait.val, wait.uaddr) = (1, futex::WaitPtr::new(bell.0.as_ptr().cast()));
+            wait.flags = futex::WaitFlags::SIZE_U32;
+            wait
+        };
+        let waits: Vec<_> = [self].into_iter().chain(others).map(wait).collect();
+        let end =
+            at_most.try_into().ok().and_then(|time| clock_gettime(ClockId::Monotonic).checked_add(time));
+        let outcome = futex::waitv(&waits, futex::WaitvFlags::empty(), end.as_ref(), ClockId::Monotonic);
+        matches!(outcome, Ok(_) | Err(Errno::AGAIN | Errno::INTR | Errno::TIMEDOUT))
     }
 
     /// Whether a thread is waiting for the bell.

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use tagrail_sys::mapping::Mapping;
 
+use super::area::Pool;
 use super::segment::Segment;
 use crate::link::Remote;
 use crate::memory::Region;
@@ -16,6 +17,7 @@ pub struct Contact {
     pub segment: Arc<Segment>,
     /// Names its socket.
     pub door: u64,
+    pub pool: Pool,
     heap: Mutex<Mapping>,
 }
 
@@ -23,7 +25,7 @@ impl Contact {
     /// Maps the files that a rank of a job of `ranks` handed over.
     pub fn map([segment, heap]: [OwnedFd; 2], door: u64, ranks: u32) -> std::io::Result<Self> {
         let heap = Mutex::new(Mapping::new(heap, 0, rustix::param::page_size())?);
-        Ok(Self { segment: Segment::map(segment, ranks)?, door, heap })
+        Ok(Self { pool: Pool::map(&segment, ranks)?, segment: Segment::map(segment, ranks)?, door, heap })
     }
 
     /// Fills `region` from the neighbour's heap, and says whether the bytes can be trusted.

@@ -12,6 +12,7 @@ use rustix::event::epoll;
 use rustix::io::Errno;
 use tagrail_sys::socket::Socket;
 
+use super::area::{Leases, Pool};
 use super::bell::Bell;
 use super::contact::Contact;
 use super::segment::{Header, Segment, Shared};
@@ -39,7 +40,9 @@ pub struct Door {
     ranks: u32,
     key: Key,
     name: u64,
-    file: OwnedFd,
+    pub(super) file: OwnedFd,
+    pub(super) pool: Pool,
+    pub(super) leases: Mutex<Leases>,
     listener: Socket,
     events: OwnedFd,
     state: Mutex<State>,
@@ -67,7 +70,22 @@ impl Door {
             let listener = Socket::listen(&socket_name(name))?;
             let events = epoll::create(epoll::CreateFlags::CLOEXEC)?;
             let (header, state) = (segment.header(), Mutex::default());
-            let door = Self { me, segment, header, heap, ranks, key, name, file, listener, events, state };
+            let (pool, leases) = (Pool::map(&file, ranks)?, Mutex::default());
+            let door = Self {
+                me,
+                segment,
+                header,
+                heap,
+                ranks,
+                key,
+                name,
+                file,
+                pool,
+                leases,
+                listener,
+                events,
+                state,
+            };
             door.watch(&door.listener)?;
             Ok(Arc::new(door))
         };

@@ -1,6 +1,7 @@
 //! The link between the ranks of one node. It carries frames in order, and loses none.
 #![allow(unsafe_code)]
 
+mod area;
 mod bell;
 mod cell;
 mod contact;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
+pub use area::{Area, Board};
 pub use bell::Bell;
 pub use door::Door;
 use lending::Lender;

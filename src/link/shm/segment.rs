@@ -75,7 +75,7 @@ impl<T> Deref for Shared<T> {
 }
 
 impl Segment {
-    fn bytes(ranks: u32) -> usize {
+    pub fn bytes(ranks: u32) -> usize {
         size_of::<Layout>() + ranks as usize * size_of::<Mailboxes>()
     }
 
@@ -86,7 +86,7 @@ impl Segment {
 
     /// Maps a file that [`create_file`](Self::create_file) made for as many `ranks`.
     pub fn map(file: impl AsFd, ranks: u32) -> std::io::Result<Arc<Self>> {
-        if rustix::fs::fstat(&file)?.st_size as usize != Self::bytes(ranks) {
+        if rustix::fs::fstat(&file)?.st_size < Self::bytes(ranks) as i64 {
             return Err(std::io::Error::other("it has the wrong size"));
         }
         Ok(Arc::new(Self { mapping: Mapping::new(file, 0, Self::bytes(ranks))? }))

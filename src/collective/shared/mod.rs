@@ -1,0 +1,12 @@
+//! Collectives directly on shared memory, with no matching and no messages.
+//!
+//! The ranks of a [`Circle`] work in *rounds*. In each, every rank posts one note and reads the notes that it
+//! needs. A note is a word that says what its rank is doing, with a few bytes beside it or a block elsewhere.
+//! No rank posts before all have posted the round before, so nothing is ever acknowledged or cleared.
+
+mod circle;
+mod pass;
+mod script;
+
+pub use circle::Circle;
+pub use pass::Pass;

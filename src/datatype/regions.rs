@@ -1,0 +1,67 @@
+//! Copies between streams and plain memory that other ranks share, and room that lasts for one call.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+use std::slice;
+
+use super::{Source, Target};
+use crate::base::Result;
+use crate::memory::Region;
+
+impl Source {
+    /// Packs all of it at the start of `room`.
+    #[inline(always)]
+    pub(crate) fn copy_to(&self, room: Region) {
+        let room = room.part(0, self.bytes());
+        // SAFETY: the region is on loan for writing.
+        self.pack(0, unsafe { slice::from_raw_parts_mut(room.start().cast(), room.bytes()) });
+    }
+
+    /// Fills `bytes` from its start.
+    #[inline(always)]
+    pub(crate) fn copy_into(&self, bytes: &mut [u8]) {
+        // SAFETY: packing stores only initialized bytes.
+        self.pack(0, unsafe { slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) });
+    }
+}
+
+impl Target {
+    /// The most that [`briefly`](Self::briefly) takes from the stack.
+    pub(crate) const STACK_BYTES: usize = 2 << 10;
+
+    /// Fills all of it from the start of `packed`.
+    #[inline(always)]
+    pub(crate) fn copy_out_of(&self, packed: Region) {
+        let packed = packed.part(0, self.bytes());
+        // SAFETY: the region is on loan, and its writer has finished with it.
+        self.unpack(0, unsafe { slice::from_raw_parts(packed.start(), packed.bytes()) });
+    }
+
+    /// As [`copy_from`](Self::copy_from), and quicker for a few plain bytes.
+    #[inline(always)]
+    pub(crate) fn fill(&self, source: &Source) {
+        match (self.region(), source.region()) {
+            (Some(to), Some(from))
+                if (1..=16).contains(&from.bytes())
+                    && from.start().addr().abs_diff(to.start().addr()) >= 16 =>
+            {
+                self.copy_out_of(from)
+            }
+            _ => self.copy_from(source),
+        }
+    }
+
+    /// Lends `work` room for `bytes`, of which it must keep nothing.
+    #[inline(always)]
+    pub(crate) fn briefly(bytes: usize, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        #[repr(align(64))]
+        struct Room(MaybeUninit<[u8; Target::STACK_BYTES]>);
+        let mut room = Room(MaybeUninit::uninit());
+        let room = match bytes {
+            // SAFETY: the room outlives the work.
+            ..=Self::STACK_BYTES => unsafe { Self::contiguous(room.0.as_mut_ptr().cast(), bytes) },
+            _ => Self::scratch(bytes)?,
+        };
+        work(&room)
+    }
+}
