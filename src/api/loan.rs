@@ -16,7 +16,7 @@ use super::{Mode, Receivable, Sendable};
 use crate::base::{Error, Result};
 use crate::collective::{Exchange, Gift};
 use crate::comm::Comm;
-use crate::datatype::{Reduction, Source};
+use crate::datatype::Source;
 use crate::engine::{Engine, Message, Request, Sending};
 use crate::tagged::{self, Envelope, Pattern, Status};
 
@@ -48,38 +48,6 @@ pub(super) fn send(engine: &Engine, to: Envelope, data: impl Data, mode: Mode) -
 pub(super) fn receive(engine: &Engine, from: Pattern, mut into: impl Room) -> Result<Status> {
     // SAFETY: the receive ends in this call.
     engine.receive(from, unsafe { into.target() })
-}
-
-/// A collective, with its root and its reduction.
-pub(super) enum Collective {
-    Broadcast(u32),
-    Reduce(u32, Reduction),
-    Allreduce(Reduction),
-    Gather(u32),
-    Allgather,
-}
-
-impl Collective {
-    /// Without `data`, this rank's share is in `into`.
-    pub fn run<T: Pod>(
-        self,
-        engine: &Engine,
-        comm: &Comm,
-        data: Option<&[T]>,
-        mut into: &mut [T],
-    ) -> Result<()> {
-        // SAFETY: the collective ends in this call.
-        let (data, into) = unsafe { (data.map(|data| data.source()), into.target()) };
-        use crate::collective::{Blocks, Collective as Call};
-        let call = match self {
-            Self::Broadcast(root) => Call::Broadcast { root, data: into },
-            Self::Reduce(root, reduction) => Call::Reduce { root, data, into, reduction },
-            Self::Allreduce(reduction) => Call::Allreduce { data, into, reduction },
-            Self::Gather(root) => Call::Gather { root, data, into: Blocks::even(into, comm.size()) },
-            Self::Allgather => Call::Allgather { data, into: Blocks::even(into, comm.size()) },
-        };
-        engine.collect(comm, call)
-    }
 }
 
 /// Runs a neighbourhood collective. If `is_same`, all neighbours get the one slice of `data`.

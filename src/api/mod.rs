@@ -1,4 +1,4 @@
-//! What Rust programs see. Soundness rests on `loan`, `memory`, `partitioned` and `plain`, and on the bounds that
+//! What Rust programs see. Soundness rests on `collective`, `loan`, `memory`, `partitioned` and `plain`, and on the bounds that
 //! `view` checks.
 
 mod active;
@@ -28,7 +28,7 @@ pub use active::{ActiveMessage, ActiveMessages};
 pub use attributes::Attribute;
 #[doc(hidden)]
 pub use bytemuck::Zeroable;
-pub use collective::{Number, Reduce};
+pub use collective::{Collective, Number, Operation, PersistentCollective, Reduce, Root, Started, Value};
 pub use communicator::Communicator;
 pub use constructors::Duplicate;
 pub use destination::{Destination, Mode};

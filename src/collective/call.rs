@@ -123,7 +123,7 @@ impl Cuts {
     }
 
     #[inline(always)]
-    fn check(&self, ranks: u32, bytes: usize) -> Result<()> {
+    pub(crate) fn check(&self, ranks: u32, bytes: usize) -> Result<()> {
         if let Self::At(offsets) = self {
             check_blocks(ranks, offsets.len() - 1)?;
         }
@@ -161,7 +161,7 @@ impl<S: Stream> Blocks<S> {
     }
 
     #[inline(always)]
-    pub(super) fn check(&self, ranks: u32) -> Result<()> {
+    pub(crate) fn check(&self, ranks: u32) -> Result<()> {
         match self {
             Self::Row(all, cuts) => cuts.check(ranks, all.bytes()),
             Self::Listed(blocks) => check_blocks(ranks, blocks.len()),

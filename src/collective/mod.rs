@@ -24,7 +24,7 @@ mod transpose;
 mod tree;
 mod venue;
 
-pub use call::{Blocks, Collective, Cuts, ROOT_BESIDE, ROOT_HERE};
+pub use call::{Blocks, Collective, Cuts, ROOT_BESIDE, ROOT_HERE, Stream};
 pub use fold::Call;
 pub use neighbours::{Exchange, Gift, Routes};
 pub use runner::Runner;

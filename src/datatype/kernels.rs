@@ -27,7 +27,7 @@ macro_rules! kernel {
 macro_rules! vector_kernel {
     ($type:ty, $operation:expr) => {
         // SAFETY: the promise of a kernel's caller.
-        Some(|left, right, out, bytes| unsafe { widest::<$type>(left, right, out, bytes, $operation) })
+        Some(|left, right, out, bytes| unsafe { widest::<$type, { 64 / size_of::<$type>() }>(left, right, out, bytes, $operation) })
     };
 }
 
@@ -54,8 +54,9 @@ macro_rules! integer_kernel {
 macro_rules! real_kernel {
     ($kernel:ident, $type:ty, $operator:expr) => {
         match $operator {
-            Operator::Sum => $kernel!($type, Add::add),
-            Operator::Product => $kernel!($type, Mul::mul),
+            // Of two NaNs a processor keeps the first, but a compiler may swap them.
+            Operator::Sum => $kernel!($type, |a, b| if is_nan(a) { a } else { a + b }),
+            Operator::Product => $kernel!($type, |a, b| if is_nan(a) { a } else { a * b }),
             Operator::Min => $kernel!($type, |a, b| if b < a || is_nan(a) { b } else { a }),
             Operator::Max => $kernel!($type, |a, b| if b > a || is_nan(a) { b } else { a }),
             _ => None,
@@ -63,8 +64,24 @@ macro_rules! real_kernel {
     };
 }
 
-/// The kernel for `operator` on `element`, if it applies.
-pub(super) fn find(operator: Operator, element: Element) -> Option<Kernel> {
+/// The kernel for `operator` on `element`, if it applies, and the element's size.
+#[inline(always)]
+pub(super) fn find(operator: Operator, element: Element) -> Option<(Kernel, usize)> {
+    static TABLE: [([Option<Kernel>; Operator::ALL.len()], usize); Element::ALL.len()] = {
+        let (mut table, mut at) = ([([None; _], 0); _], 0);
+        while at < Element::ALL.len() * Operator::ALL.len() {
+            let (element, operator) = (Element::ALL[at / Operator::ALL.len()], Operator::ALL[at % Operator::ALL.len()]);
+            table[element as usize].0[operator as usize] = choose(operator, element);
+            table[element as usize].1 = element.size();
+            at += 1;
+        }
+        table
+    };
+    let (kernels, size) = &TABLE[element as usize];
+    Some((kernels[operator as usize]?, *size))
+}
+
+const fn choose(operator: Operator, element: Element) -> Option<Kernel> {
     use Operator::*;
     match (element.class(), operator) {
         (Class::Integer(number), _) | (Class::Logical(number), LogicalAnd | LogicalOr | LogicalXor) => {
@@ -92,12 +109,12 @@ pub(super) fn find(operator: Operator, element: Element) -> Option<Kernel> {
     }
 }
 
-fn scalar(operator: Operator, number: Number) -> Option<Kernel> {
+const fn scalar(operator: Operator, number: Number) -> Option<Kernel> {
     match number {
-        Number::I8 | Number::U8 => integer_kernel!(i8, u8, number == Number::I8, operator),
-        Number::I16 | Number::U16 => integer_kernel!(i16, u16, number == Number::I16, operator),
-        Number::I32 | Number::U32 => integer_kernel!(i32, u32, number == Number::I32, operator),
-        Number::I64 | Number::U64 => integer_kernel!(i64, u64, number == Number::I64, operator),
+        Number::I8 | Number::U8 => integer_kernel!(i8, u8, matches!(number, Number::I8), operator),
+        Number::I16 | Number::U16 => integer_kernel!(i16, u16, matches!(number, Number::I16), operator),
+        Number::I32 | Number::U32 => integer_kernel!(i32, u32, matches!(number, Number::I32), operator),
+        Number::I64 | Number::U64 => integer_kernel!(i64, u64, matches!(number, Number::I64), operator),
         Number::I128 => integer_kernel!(i128, u128, true, operator),
         Number::F32 => real_kernel!(vector_kernel, f32, operator),
         Number::F64 => real_kernel!(vector_kernel, f64, operator),
@@ -107,7 +124,7 @@ fn scalar(operator: Operator, number: Number) -> Option<Kernel> {
     }
 }
 
-fn complex_product<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>>() -> Option<Kernel> {
+const fn complex_product<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>>() -> Option<Kernel> {
     kernel!([T; 2], |[a, b], [c, d]| [a * c - b * d, a * d + b * c])
 }
 
@@ -115,7 +132,7 @@ fn complex_product<T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>
 #[repr(C, packed)]
 struct Pair<Value, Index>(Value, Index);
 
-fn location<Value: Copy + PartialOrd, Index: Copy + PartialOrd>(operator: Operator) -> Option<Kernel> {
+const fn location<Value: Copy + PartialOrd, Index: Copy + PartialOrd>(operator: Operator) -> Option<Kernel> {
     match operator {
         Operator::MinLocation => kernel!(Pair<Value, Index>, |a, b| a.better(b, Ordering::Less)),
         Operator::MaxLocation => kernel!(Pair<Value, Index>, |a, b| a.better(b, Ordering::Greater)),
@@ -157,32 +174,50 @@ unsafe fn each<T: Copy>(
     }
 }
 
-/// As [`each`], with the widest vectors that pay on this processor.
-unsafe fn widest<T: Copy>(
-    left: *const u8,
-    right: *const u8,
-    out: *mut u8,
-    bytes: usize,
-    op: impl Fn(T, T) -> T,
-) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        unsafe fn avx2<T: Copy>(
-            l: *const u8,
-            r: *const u8,
-            out: *mut u8,
-            bytes: usize,
-            op: impl Fn(T, T) -> T,
-        ) {
-            // SAFETY: the caller's promise.
-            unsafe { each(l, r, out, bytes, op) }
-        }
-        // SAFETY: the caller's promise, and the processor has AVX2.
-        return unsafe { avx2(left, right, out, bytes, op) };
-    }
+/// As [`each`], `N` at a time. Each block is read whole before it is written, which lets the compiler use vectors
+/// even where `out` is an operand: those of NEON and SSE2 always, and wider ones where a caller enables them.
+#[inline(always)]
+unsafe fn blocks<T: Copy, const N: usize>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize, op: impl Fn(T, T) -> T) {
+    let block = |mut left: [T; N], right: [T; N]| {
+        (0..N).for_each(|at| left[at] = op(left[at], right[at]));
+        left
+    };
+    let whole = bytes - bytes % size_of::<[T; N]>();
     // SAFETY: the caller's promise.
-    unsafe { each(left, right, out, bytes, op) }
+    unsafe {
+        each(left, right, out, whole, block);
+        each(left.add(whole), right.add(whole), out.add(whole), bytes - whole, op);
+    }
+}
+
+/// As [`each`], with the widest vectors that pay on this processor and at this length.
+#[inline(always)]
+unsafe fn widest<T: Copy, const N: usize>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize, op: impl Fn(T, T) -> T) {
+    macro_rules! with {
+        ($(#[$features:meta])?) => {{
+            $(#[$features])?
+            #[inline(never)]
+            unsafe fn run<T: Copy, const N: usize>(l: *const u8, r: *const u8, out: *mut u8, bytes: usize, op: impl Fn(T, T) -> T) {
+                // SAFETY: the caller's promise.
+                unsafe { blocks::<T, N>(l, r, out, bytes, op) }
+            }
+            run::<T, N>(left, right, out, bytes, op)
+        }};
+    }
+    // SAFETY: the caller's promise, and the processor has what each arm enables.
+    unsafe {
+        match bytes {
+            // The compiler sees that this loop is short, and keeps it so.
+            ..32 => each(left, right, out, bytes, op),
+            #[cfg(target_arch = "x86_64")]
+            512.. if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512dq") => {
+                with!(#[target_feature(enable = "avx512bw,avx512dq")])
+            }
+            #[cfg(target_arch = "x86_64")]
+            128.. if is_x86_feature_detected!("avx2") => with!(#[target_feature(enable = "avx2")]),
+            _ => with!(),
+        }
+    }
 }
 
 /// A floating-point format that Rust lacks, computed in software.

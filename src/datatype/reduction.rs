@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::kernels::{self, Kernel};
-use super::{Datatype, Source, Target};
+use super::{Datatype, Element, Source, Target};
 use crate::base::{Error, ErrorKind, Result};
 use crate::memory::Region;
 
@@ -25,6 +25,20 @@ pub enum Operator {
     BitXor,
     MinLocation,
     MaxLocation,
+}
+
+impl Operator {
+    pub(super) const ALL: [Self; 12] = {
+        use Operator::*;
+        [Sum, Product, Min, Max, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor, MinLocation, MaxLocation]
+    };
+
+    #[cold]
+    #[inline(never)]
+    fn refusal(self, element: Option<Element>) -> Error {
+        let name = element.map_or("a datatype without one type of element", Element::name);
+        Error::new(ErrorKind::Operation, format!("the operation {self:?} does not apply to {name}"))
+    }
 }
 
 /// Given `(left, right, count)`, sets each of `count` items from `right` to `left op right`.
@@ -66,6 +80,7 @@ impl fmt::Debug for Reduction {
 
 impl Reduction {
     /// Binds `operation` to `datatype`. A predefined one needs elements of one type that it applies to.
+    #[inline(always)]
     pub fn new(operation: impl Into<Operation>, datatype: &Datatype) -> Result<Self> {
         let operator = match operation.into() {
             Operation::User(function) => {
@@ -74,13 +89,10 @@ impl Reduction {
             Operation::Predefined(operator) => operator,
         };
         let element = datatype.uniform_element();
-        let form = element.and_then(|element| {
-            Some(Form::Kernel { kernel: kernels::find(operator, element)?, element_size: element.size() })
-        });
-        form.map(Self).ok_or_else(|| {
-            let name = element.map_or("a datatype without one type of element", |element| element.name());
-            Error::new(ErrorKind::Operation, format!("the operation {operator:?} does not apply to {name}"))
-        })
+        match element.and_then(|element| kernels::find(operator, element)) {
+            Some((kernel, element_size)) => Ok(Self(Form::Kernel { kernel, element_size })),
+            None => Err(operator.refusal(element)),
+        }
     }
 
     /// The bytes that must stay together when a stream is cut into slices.

@@ -4,7 +4,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use tagrail::Result;
+use tagrail::{Collective, Reduce, Result, Root};
 
 use crate::common::ranks;
 
@@ -39,6 +39,31 @@ fn assert_steady(mut round: impl FnMut() -> Result<()>) -> Result<()> {
     let counts = [count()?, count()?, count()?, count()?, count()?];
     assert!(counts.contains(&0), "allocations in each 1000 rounds: {counts:?}");
     Ok(())
+}
+
+#[test]
+fn blocking_collectives_in_shared_memory_allocate_nothing() {
+    ranks(3, |world| {
+        let (data, mut room, root) = ([1.0; 6], [0.0; 6], Root::Rank(1));
+        let sum = || Reduce::Sum.into();
+        let calls = [
+            (Collective::Barrier, 0, 0),
+            (Collective::Broadcast(root), 0, 6),
+            (Collective::Gather(root), 2, 6),
+            (Collective::Scatter(root), 6, 2),
+            (Collective::Allgather, 2, 6),
+            (Collective::Alltoall, 6, 6),
+            (Collective::Reduce(root, sum()), 6, 6),
+            (Collective::Allreduce(sum()), 6, 6),
+            (Collective::ReduceScatter(sum()), 6, 2),
+            (Collective::Scan(sum()), 6, 6),
+        ];
+        let mut cycle = calls.iter().cycle();
+        assert_steady(|| {
+            let (call, given, taken) = cycle.next().unwrap();
+            world.collect(call, Some(&data[..*given]), &mut room[..*taken])
+        })
+    });
 }
 
 #[test]

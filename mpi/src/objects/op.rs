@@ -72,11 +72,17 @@ impl OpHandle {
     }
 
     /// The operation on items of `datatype`.
+    #[inline(always)]
     pub fn bind(self, datatype: DatatypeHandle) -> Result<Reduction> {
-        let layout = datatype.committed()?;
-        if let Some(operator) = self.operator() {
-            return Ok(Reduction::new(operator, layout)?);
+        match self.operator() {
+            Some(operator) => Ok(Reduction::new(operator, datatype.committed()?)?),
+            None => self.bind_function(datatype),
         }
+    }
+
+    #[inline(never)]
+    fn bind_function(self, datatype: DatatypeHandle) -> Result<Reduction> {
+        let layout = datatype.committed()?;
         ensure!(!self.is_for_windows(), MPI_ERR_OP, "MPI_REPLACE and MPI_NO_OP apply only to windows");
         let (function, extent) = (CUSTOM.get(self)?.function, layout.extent());
         let apply = move |left: *const u8, right, count| {
