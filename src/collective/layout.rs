@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::shared::Circle;
 use crate::group::Group;
-use crate::link::shm::Area;
+use crate::link::shm::{Area, NodeMemory};
 
 /// The most ranks of a node that all read each other's notes in a barrier, a broadcast or a reduction.
 pub(super) const FLAT_RANKS: usize = 32;
@@ -152,7 +152,7 @@ impl Layout {
     }
 
     /// Gives the levels inside the node their places in `area`.
-    pub fn occupy(&mut self, area: Area) {
+    pub fn occupy(&mut self, area: Area, memory: &NodeMemory) {
         let (area, (all_flags, _)) = (Arc::new(area), self.area_bytes());
         let (mut node, mut tiers) = (self.node.take(), std::mem::take(&mut self.tiers));
         for level in node.iter_mut().chain(&mut tiers) {
@@ -161,7 +161,7 @@ impl Layout {
                     (self.before(board), Circle::needs(self.boards[board]));
                 let board =
                     area.board(flags, flag_bytes, all_flags + blocks..all_flags + blocks + block_bytes);
-                Arc::new(Circle::new(board, level.group.clone(), level.rank))
+                Arc::new(Circle::new(board, memory.clone(), level.group.clone(), level.rank))
             });
         }
         (self.node, self.tiers) = (node, tiers);

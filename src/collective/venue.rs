@@ -16,17 +16,18 @@ use super::shared::Circle;
 use crate::base::{ContextId, Result};
 use crate::datatype::Target;
 use crate::group::Group;
-use crate::link::shm::Door;
+use crate::hardware::Binding;
+use crate::link::shm::NodeMemory;
 
 /// What a rank knows of its own place.
 #[derive(Clone, Default)]
 pub struct Home {
     /// Equal for ranks that can share memory; 0 if this one shares none.
     pub node: u64,
-    /// Gives the numbers of its package, NUMA node and outer caches, which takes a while the first time.
-    pub parts: Option<Arc<dyn Fn() -> [u16; 4] + Send + Sync>>,
-    /// Leads to the areas.
-    pub door: Option<Arc<Door>>,
+    /// The processors that it started on.
+    pub binding: Binding,
+    /// Without it, the levels inside a node use messages.
+    pub memory: Option<NodeMemory>,
     /// Whether all ranks of the job are known to share this node's memory.
     pub has_whole_job: bool,
 }
@@ -169,7 +170,8 @@ impl Venue {
                 Layout::flat(&self.group, team.rank)
             }
             Meeting::Ahead => {
-                let parts = home.parts.as_ref().filter(|_| size > FLAT_RANKS).map_or([0; 4], |parts| parts());
+                // hwloc takes a while to load.
+                let parts = if size > FLAT_RANKS { home.binding.parts() } else { [0; _] };
                 let own = Target::holding(&[Site { node: home.node, parts }])?;
                 let sites = Target::scratch(size * size_of::<Site>())?;
                 *meeting = Meeting::Sites(sites.clone());
@@ -179,8 +181,8 @@ impl Venue {
             Meeting::Area(mut layout, start) => {
                 let host =
                     layout.node.as_ref().and_then(|node| node.group.get(0)).expect("it has neighbours");
-                if let (Some(door), start @ ..NO_AREA) = (&home.door, start.values()[0]) {
-                    layout.occupy(door.hold_area(host, start, layout.area_bytes().1)?);
+                if let (Some(memory), start @ ..NO_AREA) = (&home.memory, start.values()[0]) {
+                    layout.occupy(memory.door.hold_area(host, start, layout.area_bytes().1)?, memory);
                 }
                 self.settle(*layout);
                 return Ok(None);
@@ -192,7 +194,7 @@ impl Venue {
         };
         let (group, rank) = (node.group.clone(), node.rank);
         let (cleared, bytes) = layout.area_bytes();
-        let door = home.door.as_ref().filter(|_| rank == 0);
+        let door = home.memory.as_ref().filter(|_| rank == 0).map(|memory| &memory.door);
         let start = door.and_then(|door| door.give_area(bytes, cleared, group.size(), self.is_persistent));
         let start = Target::holding(&[start.unwrap_or(NO_AREA)])?;
         // Straight from the host, since a message from a neighbour also brings its memory.

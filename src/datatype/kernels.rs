@@ -27,7 +27,9 @@ macro_rules! kernel {
 macro_rules! vector_kernel {
     ($type:ty, $operation:expr) => {
         // SAFETY: the promise of a kernel's caller.
-        Some(|left, right, out, bytes| unsafe { widest::<$type, { 64 / size_of::<$type>() }>(left, right, out, bytes, $operation) })
+        Some(|left, right, out, bytes| unsafe {
+            widest::<$type, { 64 / size_of::<$type>() }>(left, right, out, bytes, $operation)
+        })
     };
 }
 
@@ -70,7 +72,8 @@ pub(super) fn find(operator: Operator, element: Element) -> Option<(Kernel, usiz
     static TABLE: [([Option<Kernel>; Operator::ALL.len()], usize); Element::ALL.len()] = {
         let (mut table, mut at) = ([([None; _], 0); _], 0);
         while at < Element::ALL.len() * Operator::ALL.len() {
-            let (element, operator) = (Element::ALL[at / Operator::ALL.len()], Operator::ALL[at % Operator::ALL.len()]);
+            let (element, operator) =
+                (Element::ALL[at / Operator::ALL.len()], Operator::ALL[at % Operator::ALL.len()]);
             table[element as usize].0[operator as usize] = choose(operator, element);
             table[element as usize].1 = element.size();
             at += 1;
@@ -177,7 +180,13 @@ unsafe fn each<T: Copy>(
 /// As [`each`], `N` at a time. Each block is read whole before it is written, which lets the compiler use vectors
 /// even where `out` is an operand: those of NEON and SSE2 always, and wider ones where a caller enables them.
 #[inline(always)]
-unsafe fn blocks<T: Copy, const N: usize>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize, op: impl Fn(T, T) -> T) {
+unsafe fn blocks<T: Copy, const N: usize>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    bytes: usize,
+    op: impl Fn(T, T) -> T,
+) {
     let block = |mut left: [T; N], right: [T; N]| {
         (0..N).for_each(|at| left[at] = op(left[at], right[at]));
         left
@@ -192,7 +201,13 @@ unsafe fn blocks<T: Copy, const N: usize>(left: *const u8, right: *const u8, out
 
 /// As [`each`], with the widest vectors that pay on this processor and at this length.
 #[inline(always)]
-unsafe fn widest<T: Copy, const N: usize>(left: *const u8, right: *const u8, out: *mut u8, bytes: usize, op: impl Fn(T, T) -> T) {
+unsafe fn widest<T: Copy, const N: usize>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    bytes: usize,
+    op: impl Fn(T, T) -> T,
+) {
     macro_rules! with {
         ($(#[$features:meta])?) => {{
             $(#[$features])?

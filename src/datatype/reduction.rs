@@ -30,7 +30,20 @@ pub enum Operator {
 impl Operator {
     pub(super) const ALL: [Self; 12] = {
         use Operator::*;
-        [Sum, Product, Min, Max, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor, MinLocation, MaxLocation]
+        [
+            Sum,
+            Product,
+            Min,
+            Max,
+            LogicalAnd,
+            LogicalOr,
+            LogicalXor,
+            BitAnd,
+            BitOr,
+            BitXor,
+            MinLocation,
+            MaxLocation,
+        ]
     };
 
     #[cold]

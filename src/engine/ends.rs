@@ -52,7 +52,16 @@ impl Ends {
             verbs: adapter.as_deref().map(Adapter::address).unwrap_or_default(),
             tcp: switchboard.as_deref().map(Switchboard::address).unwrap_or_default(),
         };
-        Ok(Self { card, settings, heap, door, adapter, adapter_failure, switchboard, is_local: reach.is_none() })
+        Ok(Self {
+            card,
+            settings,
+            heap,
+            door,
+            adapter,
+            adapter_failure,
+            switchboard,
+            is_local: reach.is_none(),
+        })
     }
 
     /// Those for an [`Engine::pair`](super::Engine::pair).

@@ -57,6 +57,13 @@ impl Mapping {
         Ok(())
     }
 
+    /// Another mapping of `bytes` from the same offset, which needs no descriptor.
+    pub fn again(&self, bytes: usize) -> io::Result<Self> {
+        // SAFETY: with an old length of 0, the kernel leaves this mapping alone and picks a free address.
+        let start = unsafe { mm::mremap(self.start.as_ptr().cast(), 0, bytes, MremapFlags::MAYMOVE)? };
+        Ok(Self { start: NonNull::new(start.cast()).expect("mremap never picks address 0"), bytes })
+    }
+
     /// The first byte.
     #[inline]
     pub fn start(&self) -> NonNull<u8> {

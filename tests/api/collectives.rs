@@ -32,7 +32,9 @@ fn a_sum_has_the_same_bits_on_every_rank_for_every_call_and_count() {
                 comm.allreduce(&mut everywhere, Reduce::Sum)?;
                 assert!(everywhere == all[..count] && (world.rank() != root || reduced == everywhere));
             }
-            assert!(comm.reduce_scatter(&values[..420], Reduce::Sum)? == all[world.rank() * share..][..share]);
+            assert!(
+                comm.reduce_scatter(&values[..420], Reduce::Sum)? == all[world.rank() * share..][..share]
+            );
         }
         Ok(())
     }
@@ -44,7 +46,8 @@ fn a_sum_has_the_same_bits_on_every_rank_for_every_call_and_count() {
 fn nobody_leaves_a_barrier_before_the_last_has_entered() {
     fn body(world: &World) -> Result<()> {
         for last in (0..world.size()).step_by(world.size().div_ceil(4)) {
-            let event = std::path::Path::new(&std::env::var("TEST_JOB_DIRECTORY").unwrap()).join(last.to_string());
+            let event =
+                std::path::Path::new(&std::env::var("TEST_JOB_DIRECTORY").unwrap()).join(last.to_string());
             if world.rank() == last {
                 std::thread::sleep(Duration::from_millis(30));
                 announce(&last.to_string());
@@ -65,8 +68,13 @@ fn ranks_that_disagree_get_errors_that_name_both_and_can_go_on() {
         ranks(size, |world| {
             let is_odd = world.rank() == 1;
             world.barrier()?;
-            let error = if is_odd { world.barrier() } else { world.allreduce(&mut [1], Reduce::Sum) }.unwrap_err();
-            let both = if is_odd { "a barrier, but rank 0 is in an allreduce" } else { "an allreduce, but rank 1 is in a barrier" };
+            let error =
+                if is_odd { world.barrier() } else { world.allreduce(&mut [1], Reduce::Sum) }.unwrap_err();
+            let both = if is_odd {
+                "a barrier, but rank 0 is in an allreduce"
+            } else {
+                "an allreduce, but rank 1 is in a barrier"
+            };
             assert!(error.to_string().contains(both), "{error}");
 
             for (usual, unusual) in [(2, 3), (1, 100_000), (100_000, 100_001)] {
@@ -82,11 +90,17 @@ fn ranks_that_disagree_get_errors_that_name_both_and_can_go_on() {
 
             // Two roots wait for nobody, so they learn of each other in their next collective.
             let outcome = world.broadcast(world.rank(), &mut [0_u8]).and(world.barrier());
-            assert!(outcome.unwrap_err().to_string().contains("before this one, this rank is in a broadcast from rank"));
+            assert!(
+                outcome
+                    .unwrap_err()
+                    .to_string()
+                    .contains("before this one, this rank is in a broadcast from rank")
+            );
 
             let (sent, received) = (vec![if is_odd { 9000 } else { 1 }; size], vec![1; size]);
             let (data, mut into) = (vec![1_u64; sent.iter().sum()], vec![0; size]);
-            let outcome = world.collect(&Collective::AlltoallVarying { sent, received }, Some(&data), &mut into);
+            let outcome =
+                world.collect(&Collective::AlltoallVarying { sent, received }, Some(&data), &mut into);
             assert_eq!((kind(outcome), into[1]), (ErrorKind::Truncated, 0));
 
             assert_eq!(world.allgather(&[world.rank()])?, Vec::from_iter(0..size));

@@ -1,7 +1,9 @@
 //! Every collective in every form, against a naive model. All ranks draw the same cases from one seed.
 
 use fastrand::Rng;
-use tagrail::{Collective, Communicator, Intercommunicator, Operation, Reduce, Result, Root, Selection, World};
+use tagrail::{
+    Collective, Communicator, Intercommunicator, Operation, Reduce, Result, Root, Selection, World,
+};
 
 use crate::common::Job;
 
@@ -39,8 +41,11 @@ impl Case {
     /// Blocks have up to `most` values.
     fn new(place: Place, kind: u32, root: usize, most: usize, rng: &mut Rng) -> Self {
         let Place { rank, size, partners, side } = place;
-        let (seed, is_even, commutes, is_in_place) = (rng.u64(..), rng.bool(), rng.bool(), rng.bool() && side.is_none());
-        let count = |from: usize, to: usize| match Rng::with_seed(seed ^ (from * to + from + to) as u64).usize(..=2 * most) {
+        let (seed, is_even, commutes, is_in_place) =
+            (rng.u64(..), rng.bool(), rng.bool(), rng.bool() && side.is_none());
+        let count = |from: usize, to: usize| match Rng::with_seed(seed ^ (from * to + from + to) as u64)
+            .usize(..=2 * most)
+        {
             _ if is_even => most,
             count => count.saturating_sub(most / 2).min(most),
         };
@@ -50,7 +55,9 @@ impl Case {
         };
         let combined = |ranks: usize, count: usize| {
             let combine = if commutes { u64::wrapping_add } else { compose };
-            let pairwise = |left: Vec<u64>, right: Vec<u64>| left.iter().zip(right).map(|(&a, b)| combine(a, b)).collect();
+            let pairwise = |left: Vec<u64>, right: Vec<u64>| {
+                left.iter().zip(right).map(|(&a, b)| combine(a, b)).collect()
+            };
             (0..ranks).map(|from| block(from, 0, count)).reduce(pairwise).unwrap_or_default()
         };
         let operation = if commutes { Reduce::Sum.into() } else { Operation::from(compose) };
@@ -68,20 +75,34 @@ impl Case {
         // With what the rank gives and gets, where in `into` the former lies if it works in place.
         let (collective, data, result, at) = match kind {
             0 => {
-                let (data, result) = (only(is_root, block(0, 0, most)), only(is_root || has_own, block(0, 0, most)));
+                let (data, result) =
+                    (only(is_root, block(0, 0, most)), only(is_root || has_own, block(0, 0, most)));
                 let into = if is_root { data } else { vec![BLANK; result.len()] };
                 return Self { collective: Collective::Broadcast(root), data: None, into, result };
             }
             1 => {
-                let call = if is_even { Collective::Gather(root) } else { Collective::GatherVarying(root, root_counts) };
+                let call = if is_even {
+                    Collective::Gather(root)
+                } else {
+                    Collective::GatherVarying(root, root_counts)
+                };
                 (call, only(has_own, own), only(is_root, gathered()), if is_root { before } else { 0 })
             }
             2 => {
-                let call = if is_even { Collective::Scatter(root) } else { Collective::ScatterVarying(root, root_counts) };
+                let call = if is_even {
+                    Collective::Scatter(root)
+                } else {
+                    Collective::ScatterVarying(root, root_counts)
+                };
                 let result = if is_root && is_in_place { gathered() } else { only(has_own, own) };
                 (call, only(is_root, gathered()), result, 0)
             }
-            3 => (Collective::Reduce(root, operation), only(has_own, whole), only(is_root, combined(partners, most)), 0),
+            3 => (
+                Collective::Reduce(root, operation),
+                only(has_own, whole),
+                only(is_root, combined(partners, most)),
+                0,
+            ),
             4 if is_even => (Collective::Allgather, own, gathered(), before),
             4 => (Collective::AllgatherVarying(counts(0)), own, gathered(), before),
             5 => {
@@ -93,11 +114,17 @@ impl Case {
             6 => (Collective::Allreduce(operation), whole, combined(partners, most), 0),
             7 => {
                 // Two groups must reduce equally many values.
-                let shares: Vec<_> = (0..size).map(|to| side.map_or(count(to, 0), |_| most * partners)).collect();
+                let shares: Vec<_> =
+                    (0..size).map(|to| side.map_or(count(to, 0), |_| most * partners)).collect();
                 let (total, start) = (shares.iter().sum(), shares[..rank].iter().sum());
                 let result = combined(partners, total)[start..][..shares[rank]].to_vec();
                 let varying = Collective::ReduceScatterVarying(operation.clone(), shares);
-                (if is_even { Collective::ReduceScatter(operation) } else { varying }, block(rank, 0, total), result, 0)
+                (
+                    if is_even { Collective::ReduceScatter(operation) } else { varying },
+                    block(rank, 0, total),
+                    result,
+                    0,
+                )
             }
             8 => (Collective::Scan(operation), whole, combined(rank + 1, most), 0),
             _ => (Collective::Exscan(operation), whole, combined(rank, most), 0),
@@ -112,7 +139,11 @@ impl Case {
     #[track_caller]
     fn check(&self, into: &[u64]) {
         let (call, is_in_place) = (&self.collective, self.data.is_none());
-        assert!(into.starts_with(&self.result), "{call:?} of {} values, in place: {is_in_place}", self.result.len());
+        assert!(
+            into.starts_with(&self.result),
+            "{call:?} of {} values, in place: {is_in_place}",
+            self.result.len()
+        );
     }
 
     /// Runs it in one of the forms, from one kind of memory.
@@ -120,7 +151,8 @@ impl Case {
         let into = match form {
             0 => comm.start_collective(&self.collective, self.data.clone(), self.into.clone())?.wait()?,
             1 => {
-                let mut kept = comm.persistent_collective(&self.collective, self.data.clone(), self.into.clone())?;
+                let mut kept =
+                    comm.persistent_collective(&self.collective, self.data.clone(), self.into.clone())?;
                 kept.start().and_then(|()| kept.wait())?;
                 self.check(kept.buffer()?);
                 kept.buffer_mut()?.copy_from_slice(&self.into);
@@ -129,9 +161,11 @@ impl Case {
             }
             // Only some ranks have gaps in their buffers, or have them in the pool.
             2 if comm.rank() % 3 != 1 => {
-                let spread = |values: &[u64]| values.iter().flat_map(|&value| [value, BLANK]).collect::<Vec<_>>();
+                let spread =
+                    |values: &[u64]| values.iter().flat_map(|&value| [value, BLANK]).collect::<Vec<_>>();
                 let every_other = |values: &[u64]| Selection::strided(0, values.len(), 1, 2);
-                let (given, taken) = (every_other(self.data.as_deref().unwrap_or(&[]))?, every_other(&self.into)?);
+                let (given, taken) =
+                    (every_other(self.data.as_deref().unwrap_or(&[]))?, every_other(&self.into)?);
                 let (data, mut into) = (self.data.as_deref().map(spread), spread(&self.into));
                 let data = data.as_deref().map(|data| given.of(data)).transpose()?;
                 comm.collect_views(&self.collective, data, taken.of_mut(&mut into)?)?;
@@ -141,7 +175,8 @@ impl Case {
                 let pooled = |values: &[u64]| {
                     world.buffer(values.len()).map(|mut buffer| (buffer.copy_from_slice(values), buffer).1)
                 };
-                let (mut data, mut into) = (self.data.as_deref().map(pooled).transpose()?, pooled(&self.into)?);
+                let (mut data, mut into) =
+                    (self.data.as_deref().map(pooled).transpose()?, pooled(&self.into)?);
                 comm.collect(&self.collective, data.as_deref(), &mut into)?;
                 // No rank may still be reading them.
                 data.iter_mut().for_each(|data| data.fill(BLANK));
@@ -164,7 +199,13 @@ fn place(comm: &Communicator) -> Place {
 }
 
 /// Each collective on `comm`, those with a root from each of `roots`.
-fn check_all(world: &World, comm: &Communicator, roots: &[usize], lengths: &[usize], rng: &mut Rng) -> Result<()> {
+fn check_all(
+    world: &World,
+    comm: &Communicator,
+    roots: &[usize],
+    lengths: &[usize],
+    rng: &mut Rng,
+) -> Result<()> {
     for kind in 0..KINDS {
         for &root in if kind < ROOTED_KINDS { roots } else { &[0; 3] } {
             let most = rng.choice(lengths).copied().unwrap();
@@ -191,7 +232,9 @@ fn check_every_size(world: &World) -> Result<()> {
 fn check_large(world: &World) -> Result<()> {
     let rng = &mut Rng::with_seed(5);
     for kind in 0..KINDS {
-        for (most, form) in [(1100, 4), (5000, 2), (17_001, 3), (33_001, 3), (40_000 / world.size(), rng.u32(..2))] {
+        for (most, form) in
+            [(1100, 4), (5000, 2), (17_001, 3), (33_001, 3), (40_000 / world.size(), rng.u32(..2))]
+        {
             Case::new(place(world), kind, rng.usize(..world.size()), most, rng).run(world, world, form)?;
         }
     }
@@ -240,10 +283,14 @@ fn communicators_agree_with_the_model_once_the_pool_is_empty() {
 #[test]
 fn two_groups_agree_with_the_model() {
     fn check(comm: &Intercommunicator, is_first: bool, rng: &mut Rng) -> Result<()> {
-        for (kind, has_roots) in (0..KINDS - 2).flat_map(|kind| [(kind, is_first), (kind, !is_first)].repeat(2)) {
+        for (kind, has_roots) in
+            (0..KINDS - 2).flat_map(|kind| [(kind, is_first), (kind, !is_first)].repeat(2))
+        {
             let (rank, size, partners) = (comm.rank(), comm.size(), comm.remote_size());
-            let (root, most) = (rng.u32(..) as usize % if has_roots { size } else { partners }, rng.usize(..40));
-            let mut case = Case::new(Place { rank, size, partners, side: Some(has_roots) }, kind, root, most, rng);
+            let (root, most) =
+                (rng.u32(..) as usize % if has_roots { size } else { partners }, rng.usize(..40));
+            let mut case =
+                Case::new(Place { rank, size, partners, side: Some(has_roots) }, kind, root, most, rng);
             let started = comm.start_collective(&case.collective, case.data.clone(), case.into.clone())?;
             comm.collect(&case.collective, case.data.as_deref(), &mut case.into)?;
             case.check(&case.into);

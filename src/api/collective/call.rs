@@ -84,7 +84,9 @@ impl Root {
     fn on(self, comm: &Comm) -> Result<(u32, bool)> {
         let (last, is_inter) = (comm.addressees().size() as usize - 1, comm.remote().is_some());
         let message = match self {
-            Self::Rank(rank) if rank <= last => return Ok((rank as u32, !is_inter && rank as u32 == comm.rank())),
+            Self::Rank(rank) if rank <= last => {
+                return Ok((rank as u32, !is_inter && rank as u32 == comm.rank()));
+            }
             Self::Here if is_inter => return Ok((ROOT_HERE, true)),
             Self::Beside if is_inter => return Ok((ROOT_BESIDE, false)),
             Self::Rank(rank) => format!("there is no rank {rank}: the ranks run from 0 to {last}"),
@@ -126,7 +128,12 @@ fn rooted<T: Value, S: Stream>(all: S, ranks: Option<u32>, counts: Option<&Vec<u
 
 impl<T: Value> Collective<T> {
     #[inline(always)]
-    pub(super) fn with(&self, comm: &Comm, data: Option<Source>, into: Target) -> Result<collective::Collective> {
+    pub(super) fn with(
+        &self,
+        comm: &Comm,
+        data: Option<Source>,
+        into: Target,
+    ) -> Result<collective::Collective> {
         use collective::Collective as Call;
         let ranks = comm.addressees().size();
         let counts = match self {
@@ -147,35 +154,60 @@ impl<T: Value> Collective<T> {
             Self::Broadcast(root) => Call::Broadcast { root: root.on(comm)?.0, data: into },
             Self::Gather(root) | Self::GatherVarying(root, _) => {
                 let (root, is_root) = root.on(comm)?;
-                Call::Gather { root, data: given(is_root), into: rooted::<T, _>(into, is_root.then_some(ranks), counts)? }
+                Call::Gather {
+                    root,
+                    data: given(is_root),
+                    into: rooted::<T, _>(into, is_root.then_some(ranks), counts)?,
+                }
             }
             Self::Scatter(root) | Self::ScatterVarying(root, _) => {
                 let (root, is_root) = root.on(comm)?;
                 let room = given(is_root).map(|_| into.clone());
                 let all = data.unwrap_or_else(|| into.to_source());
-                Call::Scatter { root, data: rooted::<T, _>(all, is_root.then_some(ranks), counts)?, into: room }
+                Call::Scatter {
+                    root,
+                    data: rooted::<T, _>(all, is_root.then_some(ranks), counts)?,
+                    into: room,
+                }
             }
-            Self::Allgather | Self::AllgatherVarying(_) => Call::Allgather { data, into: row::<T, _>(into, ranks, counts) },
+            Self::Allgather | Self::AllgatherVarying(_) => {
+                Call::Allgather { data, into: row::<T, _>(into, ranks, counts) }
+            }
             Self::Alltoall | Self::AlltoallVarying { .. } => {
                 let sent = if let Self::AlltoallVarying { sent, .. } = self { Some(sent) } else { None };
-                Call::Alltoall { data: data.map(|data| row::<T, _>(data, ranks, sent)), into: row::<T, _>(into, ranks, counts) }
+                Call::Alltoall {
+                    data: data.map(|data| row::<T, _>(data, ranks, sent)),
+                    into: row::<T, _>(into, ranks, counts),
+                }
             }
             Self::Reduce(root, operation) => {
                 let (root, is_root) = root.on(comm)?;
                 let data = given(is_root);
-                Call::Reduce { root, data, into: if is_root { into } else { Target::EMPTY }, reduction: operation.0.clone()? }
+                Call::Reduce {
+                    root,
+                    data,
+                    into: if is_root { into } else { Target::EMPTY },
+                    reduction: operation.0.clone()?,
+                }
             }
             Self::Allreduce(operation) => Call::Allreduce { data, into, reduction: operation.0.clone()? },
             Self::ReduceScatter(operation) | Self::ReduceScatterVarying(operation, _) => {
                 let all = data.clone().unwrap_or_else(|| into.to_source());
                 let (cuts, rank) = (cuts::<T>(all.bytes(), comm.size(), counts), comm.rank());
                 cuts.check(comm.size(), all.bytes())?;
-                let into = if data.is_some() { into } else { into.part(0, cuts.offset(rank + 1) - cuts.offset(rank)) };
+                let into = if data.is_some() {
+                    into
+                } else {
+                    into.part(0, cuts.offset(rank + 1) - cuts.offset(rank))
+                };
                 Call::ReduceScatter { data: all, cuts, into, reduction: operation.0.clone()? }
             }
-            Self::Scan(operation) | Self::Exscan(operation) => {
-                Call::Scan { is_inclusive: matches!(self, Self::Scan(_)), data, into, reduction: operation.0.clone()? }
-            }
+            Self::Scan(operation) | Self::Exscan(operation) => Call::Scan {
+                is_inclusive: matches!(self, Self::Scan(_)),
+                data,
+                into,
+                reduction: operation.0.clone()?,
+            },
         })
     }
 }

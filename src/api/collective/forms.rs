@@ -17,7 +17,12 @@ use crate::engine::{Engine, Request};
 
 impl Communicator<'_> {
     #[inline(always)]
-    pub(super) fn lend<T: Value>(&self, collective: &Collective<T>, data: Option<impl Data>, mut into: impl Room) -> Result<()> {
+    pub(super) fn lend<T: Value>(
+        &self,
+        collective: &Collective<T>,
+        data: Option<impl Data>,
+        mut into: impl Room,
+    ) -> Result<()> {
         // SAFETY: the collective ends in this call.
         let (data, into) = unsafe { (data.as_ref().map(|data| data.source()), into.target()) };
         self.engine.collect(&self.comm, collective.with(&self.comm, data, into)?)

@@ -27,12 +27,22 @@ impl Communicator<'_> {
     /// # tagrail::Result::<()>::Ok(()) }).unwrap();
     /// ```
     #[inline(always)]
-    pub fn collect<T: Value>(&self, collective: &Collective<T>, data: Option<&[T]>, into: &mut [T]) -> Result<()> {
+    pub fn collect<T: Value>(
+        &self,
+        collective: &Collective<T>,
+        data: Option<&[T]>,
+        into: &mut [T],
+    ) -> Result<()> {
         self.lend(collective, data, into)
     }
 
     /// As [`collect`](Self::collect), with only the selected values of each buffer.
-    pub fn collect_views<T: Value>(&self, collective: &Collective<T>, data: Option<View<T>>, into: ViewMut<T>) -> Result<()> {
+    pub fn collect_views<T: Value>(
+        &self,
+        collective: &Collective<T>,
+        data: Option<View<T>>,
+        into: ViewMut<T>,
+    ) -> Result<()> {
         self.lend(collective, data, into)
     }
 
@@ -64,7 +74,12 @@ impl Communicator<'_> {
 /// Collectives between the two groups: what one gives, the other gets. There are no scans, and no work in place.
 impl Intercommunicator<'_> {
     /// See [`Communicator::collect`].
-    pub fn collect<T: Value>(&self, collective: &Collective<T>, data: Option<&[T]>, into: &mut [T]) -> Result<()> {
+    pub fn collect<T: Value>(
+        &self,
+        collective: &Collective<T>,
+        data: Option<&[T]>,
+        into: &mut [T],
+    ) -> Result<()> {
         self.0.collect(collective, data, into)
     }
 
@@ -105,7 +120,12 @@ impl Communicator<'_> {
 
     /// Combines the ranks' `data` value by value, into that of `root`. The others' stays as it is.
     #[doc(alias = "MPI_Reduce")]
-    pub fn reduce<T: Value>(&self, root: usize, data: &mut [T], operation: impl Into<Operation<T>>) -> Result<()> {
+    pub fn reduce<T: Value>(
+        &self,
+        root: usize,
+        data: &mut [T],
+        operation: impl Into<Operation<T>>,
+    ) -> Result<()> {
         self.collect(&Collective::Reduce(Root::Rank(root), operation.into()), None, data)
     }
 
@@ -146,7 +166,8 @@ impl Communicator<'_> {
     #[doc(alias = "MPI_Gather")]
     pub fn gather<T: Value>(&self, root: usize, data: &[T]) -> Result<Option<Vec<T>>> {
         let blocks = if self.rank() == root { self.size() } else { 0 };
-        let all = self.collect_new(&Collective::Gather(Root::Rank(root)), data, data.len().saturating_mul(blocks))?;
+        let all =
+            self.collect_new(&Collective::Gather(Root::Rank(root)), data, data.len().saturating_mul(blocks))?;
         Ok((self.rank() == root).then_some(all))
     }
 

@@ -7,7 +7,7 @@ use crate::base::Peer;
 use crate::collective::call::Collective;
 use crate::collective::label::Stamp;
 use crate::group::Group;
-use crate::link::shm::{Area, Bell, Board};
+use crate::link::shm::{Area, Bell, Board, NodeMemory};
 use crate::memory::Region;
 
 /// The word of a note. From the bottom: the stamp, the round's low bits, a block, and a length.
@@ -28,6 +28,12 @@ impl Word {
         Self(stamp.0 | round | u64::from(block.0) << Self::BLOCK_SHIFT | (bytes as u64) << Self::BYTES_SHIFT)
     }
 
+    /// That of a note which this rank has heard.
+    #[inline(always)]
+    pub fn seen(flag: &AtomicU64) -> Self {
+        Self(flag.load(Relaxed))
+    }
+
     #[inline(always)]
     pub fn block(self) -> Block {
         Block((self.0 >> Self::BLOCK_SHIFT) as u8 & 63)
@@ -39,12 +45,21 @@ impl Word {
     }
 }
 
-/// A block's number in four bits, and whether it holds data.
+/// A block's number in four bits, whether it holds data, and whether the rank lends its buffer instead.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Block(u8);
 
 impl Block {
     const FILLED: u8 = 16;
+    const LENT: u8 = 32;
+
+    pub fn lent(self) -> Self {
+        Self(self.0 | Self::LENT)
+    }
+
+    pub fn is_lent(self) -> bool {
+        self.0 & Self::LENT != 0
+    }
 
     #[inline(always)]
     fn number(self) -> u64 {
@@ -65,6 +80,7 @@ const PAIR_NOTE_BYTES: usize = 32;
 #[derive(Debug)]
 pub struct Circle {
     board: Board,
+    pub(super) memory: NodeMemory,
     group: Group,
     pub(super) rank: u32,
     pub(super) block_bytes: usize,
@@ -107,12 +123,12 @@ impl Circle {
         }
     }
 
-    pub(in crate::collective) fn new(board: Board, group: Group, rank: u32) -> Self {
+    pub(in crate::collective) fn new(board: Board, memory: NodeMemory, group: Group, rank: u32) -> Self {
         let ranks = group.size() as usize;
         let block_bytes = Self::block_bytes(ranks);
         let cell_bytes = if ranks == 2 { block_bytes } else { (block_bytes / ranks) & !63 };
         let hand = if rank == 0 { 0x1_7654_3210 } else { 0x1_fedc_ba98 }.into();
-        Self { board, group, rank, block_bytes, cell_bytes, round: 0.into(), unheard: 0.into(), hand }
+        Self { board, memory, group, rank, block_bytes, cell_bytes, round: 0.into(), unheard: 0.into(), hand }
     }
 
     /// Whether it can run `collective`: an item to reduce must fit in a cell.
@@ -197,6 +213,7 @@ impl Circle {
     pub(super) fn post(&self, round: u64, word: Word) {
         self.note(self.rank, round).0.store(word.0, Release);
         self.round.store(round, Relaxed);
+        // One of the block's bits keeps it from being 0.
         self.unheard.store(word.0 | 1 << (Word::BYTES_SHIFT - 1), Relaxed);
         self.board.bell().ring();
     }

@@ -5,6 +5,7 @@
 //! No rank posts before all have posted the round before, so nothing is ever acknowledged or cleared.
 
 mod circle;
+mod lending;
 mod pass;
 mod script;
 

@@ -3,11 +3,13 @@
 use std::range::Range;
 
 use super::circle::{Awaited, Block, Circle, Word};
+use super::lending::LENDING_BYTES;
 use super::script::{Round, Terms};
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::collective::call::Collective;
 use crate::collective::fold::Call;
 use crate::collective::label::{Label, Stamp, wrong_size};
+use crate::link::shm::View;
 
 /// How far one rank has come in one collective.
 #[derive(Debug)]
@@ -25,6 +27,9 @@ pub struct Pass {
     ahead: Option<Block>,
     /// Set when ranks disagree. Each that would go on to a second round sees that first, so all stop after one.
     is_off: bool,
+    views: Vec<Option<View>>,
+    /// Set if what others have lent cannot be mapped.
+    is_blind: bool,
     has_ended: bool,
     error: Option<Error>,
 }
@@ -59,6 +64,8 @@ impl Pass {
             cursor: 0,
             ahead,
             is_off: false,
+            views: Vec::new(),
+            is_blind: false,
             has_ended: false,
             error,
         }
@@ -73,11 +80,11 @@ impl Pass {
         collective: &Collective,
         mut call: Option<&mut Option<Call>>,
     ) -> Result<(), Awaited<'a>> {
-        let terms = self.terms;
+        let (terms, all) = (self.terms, Range { start: 0, end: circle.size() });
         while !self.has_ended && !matches!(call, Some(Some(_))) {
             if self.own.is_none() {
                 if let Some(before) = circle.unheard() {
-                    circle.close(self.hear(circle, before, Range { start: 0, end: circle.size() })?);
+                    circle.close(self.hear(circle, before, all)?);
                 }
                 if self.is_off && self.offset > 0 {
                     self.end(circle);
@@ -85,17 +92,23 @@ impl Pass {
                 }
             }
             let number = circle.round() + u64::from(self.own.is_none());
-            let round = Round { circle, collective, terms: &terms, number, offset: self.offset };
+            let round = Round { circle, collective, terms: &terms, number, offset: self.offset, views: &[] };
             let own = match self.own {
                 Some(own) => own,
                 None => self.post(round),
             };
-            let last = self.hear(circle, own, terms.needs)?;
-            if !self.is_off {
-                let outcome = round.take(call.as_deref_mut());
+            let is_closing = terms.loan.is_some() && self.offset + terms.piece >= self.span;
+            let (needs, others) = (if is_closing { all } else { terms.needs }, circle.size() - 1);
+            let last = self.hear(circle, own, needs)?;
+            if terms.bytes >= LENDING_BYTES && self.offset == 0 && !self.is_off {
+                let views = round.borrow().map(|views| self.views = views);
+                self.is_blind = views.is_err();
+                self.note(views);
+            }
+            if !self.is_off && !self.is_blind {
+                let outcome = Round { views: &self.views, ..round }.take(call.as_deref_mut());
                 self.note(outcome);
             }
-            let (needs, others) = (terms.needs, circle.size() - 1);
             if needs.end - needs.start - u32::from(needs.contains(&circle.rank)) == others {
                 circle.close(last);
             }

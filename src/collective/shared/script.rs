@@ -3,11 +3,13 @@
 use std::range::Range;
 
 use super::circle::{Block, Circle, Word};
+use super::lending::{LENDING_BYTES, Loan};
 use crate::base::Result;
 use crate::collective::call::{Blocks, Collective, Stream};
 use crate::collective::fold::Call;
 use crate::collective::label::{Label, Stamp, wrong_size};
 use crate::datatype::{Reduction, Source, Target};
+use crate::link::shm::View;
 use crate::memory::Region;
 
 /// From so many bytes read in vain, it pays to share out a reduction, at the price of one more round.
@@ -39,6 +41,8 @@ pub(super) struct Terms {
     pub piece: usize,
     /// Rounds go on until so much has moved.
     pub span: usize,
+    /// The rank's buffer, if others read it in place.
+    pub loan: Option<Loan>,
     cells: Cells,
 }
 
@@ -52,6 +56,7 @@ impl Terms {
         needs: Range { start: 0, end: 0 },
         piece: 0,
         span: 0,
+        loan: None,
         cells: Cells::One,
     };
 
@@ -119,9 +124,15 @@ impl Terms {
             _ => longest().unwrap_or(0),
         };
         let (stamp, is_even, needs) = (label.at(root), even.is_some(), needs.into());
-        let mut terms = Self { stamp, bytes, is_even, gives, needs, piece: bytes, span: bytes, cells };
+        let mut terms =
+            Self { stamp, bytes, is_even, gives, needs, piece: bytes, span: bytes, loan: None, cells };
         if !is_even || cells == Cells::Shares || bytes > 64 && (bytes > 8 << 10 || !circle.is_pair()) {
             (terms.piece, terms.span) = terms.cut(circle, collective.reduction().map_or(1, Reduction::unit));
+        }
+        if is_even && bytes >= LENDING_BYTES {
+            // Shares end with a round of results anyway.
+            terms.span = terms.span.next_multiple_of(terms.piece) + usize::from(cells != Cells::Shares);
+            terms.loan = gives.then(|| collective.loan(circle)).flatten();
         }
         terms
     }
@@ -166,7 +177,7 @@ impl Terms {
 impl Collective {
     /// All that `rank` gives for rank `to`.
     #[inline(always)]
-    fn given(&self, rank: u32, to: u32) -> Source {
+    pub(super) fn given(&self, rank: u32, to: u32) -> Source {
         match self {
             Self::Barrier => Source::EMPTY,
             Self::Gather { data: Some(data), .. }
@@ -207,6 +218,8 @@ pub(super) struct Round<'a> {
     pub terms: &'a Terms,
     pub number: u64,
     pub offset: usize,
+    /// What others have lent, by rank.
+    pub views: &'a [Option<View>],
 }
 
 /// As much as `stream` has of the `bytes` from `offset`.
@@ -217,14 +230,19 @@ fn clip<S: Stream>(stream: &S, offset: usize, bytes: usize) -> S {
 }
 
 impl Round<'_> {
+    /// Where the piece begins that `rank` reads of a stream that is the same for all, in the round at `offset`.
+    #[inline(always)]
+    pub fn share_offset(&self, offset: usize, rank: u32) -> usize {
+        match self.terms.cells {
+            Cells::Shares => offset * self.circle.size() as usize + rank as usize * self.terms.piece,
+            _ => offset,
+        }
+    }
+
     /// The share of `stream` that `rank` reduces in the round at `offset`.
     #[inline(always)]
     fn share<S: Stream>(&self, stream: &S, offset: usize, rank: u32) -> S {
-        clip(
-            stream,
-            offset * self.circle.size() as usize + rank as usize * self.terms.piece,
-            self.terms.piece,
-        )
+        clip(stream, self.share_offset(offset, rank), self.terms.piece)
     }
 
     /// The number of the cell in which `giver` has the data for rank `to`.
@@ -240,12 +258,18 @@ impl Round<'_> {
     /// Writes what this rank gives, and says which block its note is to name.
     #[inline(always)]
     pub fn give(&self) -> Block {
-        let Self { circle, collective, terms, number, offset } = *self;
+        let Self { circle, collective, terms, number, offset, .. } = *self;
         let (rank, (stride, is_in_note)) = (circle.rank, terms.stride(circle, terms.bytes));
         let gives = terms.gives && (offset == 0 || offset < terms.span);
         let block = circle.draw(number, gives && !is_in_note);
         if !gives {
             return block;
+        }
+        if let Some(loan) = terms.loan {
+            if offset == 0 {
+                circle.note(rank, number).1.write(0, bytemuck::bytes_of(&loan));
+            }
+            return block.lent();
         }
         let room = if is_in_note { circle.note(rank, number).1 } else { circle.block(rank, block) };
         if terms.cells == Cells::One || circle.is_pair() {
@@ -283,8 +307,11 @@ impl Round<'_> {
     #[inline(always)]
     fn posted(&self, giver: u32, to: u32) -> (Region, usize) {
         let (circle, terms) = (self.circle, self.terms);
+        if let Some(Some(view)) = self.views.get(giver as usize).filter(|_| giver != to) {
+            return (self.lent_piece(view.region()), terms.bytes);
+        }
         let (flag, beside) = circle.note(giver, self.number);
-        let word = Word(flag.load(std::sync::atomic::Ordering::Relaxed));
+        let word = Word::seen(flag);
         let bytes = if terms.is_even { terms.bytes } else { word.bytes() };
         let ((stride, is_in_note), heading) = (terms.stride(circle, bytes), terms.heading(circle));
         let room = if is_in_note { beside } else { circle.block(giver, word.block()) };
@@ -369,7 +396,7 @@ impl Round<'_> {
     /// now, its own one, and the place in its next block for the result.
     #[inline(never)]
     fn take_shares(&self, into: Option<&Target>) -> (u32, Source, Target) {
-        let Self { circle, collective, terms, number, offset } = *self;
+        let Self { circle, collective, terms, number, offset, .. } = *self;
         if let (Some(into), Some(before)) = (into, offset.checked_sub(terms.piece)) {
             for giver in (circle.rank..circle.size()).chain(0..circle.rank) {
                 self.share(into, before, giver).copy_out_of(self.posted(giver, giver).0);

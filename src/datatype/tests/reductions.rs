@@ -101,11 +101,13 @@ fn vectors_of_every_width_give_the_bits_that_single_elements_do() {
     let mut rng = Rng::with_seed(2);
     for element in [Int8, Uint8, Int16, Uint16, Int32, Uint32, Int64, Uint64, Float, Double] {
         // Bytes of all ones make extremes of integers, and NaNs with all kinds of payload.
-        let mut bytes = || -> Vec<u8> { (0..1000).map(|_| if rng.bool() { 0xff } else { rng.u8(..) }).collect() };
+        let mut bytes =
+            || -> Vec<u8> { (0..1000).map(|_| if rng.bool() { 0xff } else { rng.u8(..) }).collect() };
         let (left, right) = (bytes(), bytes());
         for operator in Operator::ALL.into_iter().filter(|&it| Reduction::new(it, &element.into()).is_ok()) {
             let pairs = left.chunks(element.size()).zip(right.chunks(element.size()));
-            let singly: Vec<u8> = pairs.flat_map(|(left, right)| combine(operator, element, left, right)).collect();
+            let singly: Vec<u8> =
+                pairs.flat_map(|(left, right)| combine(operator, element, left, right)).collect();
             for length in [120, 504, 1000] {
                 let together = combine(operator, element, &left[..length], &right[..length]);
                 assert!(together == singly[..length], "{operator:?} on {length} bytes of {element:?}");

@@ -18,14 +18,26 @@ pub struct Contact {
     /// Names its socket.
     pub door: u64,
     pub pool: Pool,
-    heap: Mutex<Mapping>,
+    heap: Mutex<Arc<Mapping>>,
 }
 
 impl Contact {
     /// Maps the files that a rank of a job of `ranks` handed over.
     pub fn map([segment, heap]: [OwnedFd; 2], door: u64, ranks: u32) -> std::io::Result<Self> {
-        let heap = Mutex::new(Mapping::new(heap, 0, rustix::param::page_size())?);
+        let heap = Mutex::new(Arc::new(Mapping::new(heap, 0, rustix::param::page_size())?));
         Ok(Self { pool: Pool::map(&segment, ranks)?, segment: Segment::map(segment, ranks)?, door, heap })
+    }
+
+    /// A mapping of at least `bytes` of the neighbour's heap.
+    pub fn heap(&self, bytes: usize) -> std::io::Result<Arc<Mapping>> {
+        let mut heap = self.heap.lock().unwrap_or_else(PoisonError::into_inner);
+        if heap.bytes() < bytes {
+            match Arc::get_mut(&mut heap) {
+                Some(unused) => unused.resize(bytes)?,
+                None => *heap = Arc::new(heap.again(bytes)?),
+            }
+        }
+        Ok(Arc::clone(&heap))
     }
 
     /// Fills `region` from the neighbour's heap, and says whether the bytes can be trusted.
@@ -35,11 +47,8 @@ impl Contact {
         if remote.address.checked_add(region.bytes() as u64).is_none_or(|end| end > heap_bytes) {
             return false;
         }
-        let mut heap = self.heap.lock().unwrap_or_else(PoisonError::into_inner);
-        if heap.bytes() < heap_bytes as usize && heap.resize(heap_bytes as usize).is_err() {
-            return false;
-        }
-        // SAFETY: the range is mapped while the lock is held. Its owner leaves it alone or revokes it.
+        let Ok(heap) = self.heap(heap_bytes as usize) else { return false };
+        // SAFETY: the range is mapped. Its owner leaves it alone or revokes it.
         region.copy_from(unsafe {
             Region::new(heap.start().as_ptr().add(remote.address as usize), region.bytes())
         });

@@ -13,10 +13,11 @@ mod segment;
 mod shuttle;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 pub use area::{Area, Board};
@@ -26,6 +27,7 @@ use lending::Lender;
 pub use pair::Pair;
 use ring::{Cursor, Frame, Queue};
 use segment::Shared;
+pub use views::{NodeMemory, View};
 
 use super::{Card, Head, Payload, Remote, Sink, garbled};
 use crate::base::{LaneId, Peer, PeerMap, Result};
@@ -248,11 +250,7 @@ impl Shm {
 
     /// Lets neighbours read `region` in place, if it is in the heap.
     pub fn expose(&self, region: Region) -> Option<Remote> {
-        let chunk = self.door.heap.find(region)?;
-        let header = &self.door.header;
-        header.heap_bytes.fetch_max(chunk.file_offset() + chunk.region().bytes() as u64, Release);
-        let address = chunk.file_offset() + (region.start().addr() - chunk.region().start().addr()) as u64;
-        Some(Remote { address, key: header.revocations.load(Relaxed), ..Remote::default() })
+        self.door.expose(region)
     }
 
     /// Makes every read of what was exposed so far end in distrust.
