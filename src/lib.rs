@@ -63,5 +63,6 @@ pub use topology::{Axis, Graph, Grid, Neighbour, Neighbours, Topology, fill_exte
 /// Makes doctests of the manual's examples.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/collectives.md")]
 #[doc = include_str!("../docs/rust.md")]
 struct Manual;

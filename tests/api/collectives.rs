@@ -114,7 +114,7 @@ fn a_rank_in_a_collective_still_serves_its_messages() {
     ranks(2, |world| {
         world.barrier()?;
         if world.rank() == 0 {
-            world.to(1).synchronous().send(&vec![5_u8; 3 << 20])?;
+            world.to(1).mode(tagrail::Mode::Synchronous).send(&vec![5_u8; 3 << 20])?;
             return world.barrier();
         }
         let receive = world.from(0).start_owned(vec![0_u8; 3 << 20])?;

@@ -71,6 +71,17 @@ fn bench_joins_a_launchers_job_and_prints_json() {
 }
 
 #[test]
+fn bench_times_and_checks_every_collective_on_any_number_of_ranks() {
+    let outcome =
+        tagrail(&["bench", "-n", "3", "collectives", "--json", "--sizes", "0,100,20K", "--time", "1ms"]);
+    let report: Value = serde_json::from_str(&outcome.output).expect(&outcome.output);
+    for row in [0, 1, 2].map(|index| report["results"][index].as_object().unwrap()) {
+        let times = row.iter().filter(|(key, time)| key.ends_with("_us") && time.as_f64() > Some(0.0));
+        assert!(times.count() == 10 && row.contains_key("reduce_scatter_us"), "{row:?}");
+    }
+}
+
+#[test]
 fn bench_refuses_bad_arguments_and_says_why() {
     let cases: [(&[&str], &str); 5] = [
         (&["bench", "-n", "3"], "even number"),

@@ -78,6 +78,47 @@ impl Pass {
         &mut self,
         circle: &'a Circle,
         collective: &Collective,
+        call: Option<&mut Option<Call>>,
+    ) -> Result<(), Awaited<'a>> {
+        // A copy of the rounds for each collective, from which the compiler drops all that is for the others.
+        macro_rules! copies {
+            ($($kind:ident),*) => {
+                match collective {$(
+                    Collective::$kind { .. } => {
+                        #[inline(never)]
+                        fn copy<'a>(
+                            pass: &mut Pass,
+                            circle: &'a Circle,
+                            collective: &Collective,
+                            call: Option<&mut Option<Call>>,
+                        ) -> Result<(), Awaited<'a>> {
+                            assert!(matches!(collective, Collective::$kind { .. }));
+                            pass.take_rounds(circle, collective, call)
+                        }
+                        copy(self, circle, collective, call)
+                    }
+                )*}
+            };
+        }
+        copies!(
+            Barrier,
+            Broadcast,
+            Gather,
+            Scatter,
+            Allgather,
+            Alltoall,
+            Reduce,
+            Allreduce,
+            ReduceScatter,
+            Scan
+        )
+    }
+
+    #[inline(always)]
+    fn take_rounds<'a>(
+        &mut self,
+        circle: &'a Circle,
+        collective: &Collective,
         mut call: Option<&mut Option<Call>>,
     ) -> Result<(), Awaited<'a>> {
         let (terms, all) = (self.terms, Range { start: 0, end: circle.size() });

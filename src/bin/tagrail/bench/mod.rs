@@ -1,13 +1,16 @@
-//! `tagrail bench`: latency, bandwidth and message rate between pairs of ranks, through the public API.
+//! `tagrail bench`: latency, bandwidth and message rate between pairs of ranks, and collectives, through the public API.
 
+mod collective;
 mod options;
 mod pair;
 mod report;
 
+use std::ops::DerefMut;
+use std::time::Duration;
 use std::{env, io};
 
-use options::Figure;
 pub use options::Options;
+use options::{Figure, Memory};
 use pair::{Pair, Round};
 use report::{Report, Row};
 use tagrail::boot::Origin;
@@ -15,26 +18,30 @@ use tagrail::{Error, ErrorKind, Result, World};
 
 /// Bounds the memory of a window, and with it the time of one round on a slow link.
 const WINDOW_BYTES: usize = 16 << 20;
+/// A measurement is the median of about this many batches.
+const BATCHES: u32 = 10;
+
+type Bytes = Box<dyn DerefMut<Target = [u8]>>;
 
 /// Joins the job that started this process, or else starts one. Returns the exit status.
 pub fn main(options: &Options) -> Result<u8> {
     if Origin::find(|name| env::var(name).ok())? == Origin::Alone {
-        require_pairs(options.ranks as usize)?;
+        require_pairs(options, options.ranks as usize)?;
         return crate::run::launch_self(options.ranks, env::args_os().skip(1));
     }
     tagrail::run(|world| sweep(world, options))?;
     Ok(0)
 }
 
-fn require_pairs(ranks: usize) -> Result<()> {
-    if ranks.is_multiple_of(2) {
+fn require_pairs(options: &Options, ranks: usize) -> Result<()> {
+    if ranks.is_multiple_of(2) || options.figures().into_iter().all(Figure::is_collective) {
         return Ok(());
     }
     Err(Error::new(ErrorKind::Argument, format!("ranks work in pairs: start an even number, not {ranks}")))
 }
 
 fn sweep(world: &World, options: &Options) -> Result<()> {
-    require_pairs(world.size())?;
+    require_pairs(options, world.size())?;
     let unprinted =
         |cause: io::Error| Error::new(ErrorKind::System, format!("cannot print the results: {cause}"));
     let report = (world.rank() == 0).then(|| Report::begin(options, world.size()));
@@ -60,8 +67,34 @@ fn measure(world: &World, options: &Options, bytes: usize) -> Result<Row> {
             Figure::Bandwidth => messages * megabytes / *stream.insert(seconds(Round::Stream)?),
             Figure::TwoWay => 2.0 * messages * megabytes / seconds(Round::Exchange)?,
             Figure::Rate => messages / stream.map_or_else(|| seconds(Round::Stream), Ok)?,
+            _ => collective::measure(world, figure, bytes, options.memory, options.time)? * 1e6,
         };
         row.figures.insert(figure, value);
     }
     Ok(row)
+}
+
+fn room(world: &World, bytes: usize, memory: Memory) -> Result<Bytes> {
+    Ok(match memory {
+        Memory::Plain => Box::new(vec![0; bytes]),
+        Memory::Shared => Box::new(world.buffer(bytes)?),
+    })
+}
+
+/// The seconds that one round takes, given the `time` of a batch of rounds, which is the same on all ranks.
+fn median_seconds(budget: Duration, mut time: impl FnMut(u64) -> Result<f64>) -> Result<f64> {
+    let budget = budget.as_secs_f64();
+    let batch = budget / f64::from(BATCHES);
+    let (mut rounds, mut spent, mut samples) = (1, 0.0, Vec::new());
+    while spent < budget || samples.is_empty() {
+        let seconds = time(rounds)?;
+        spent += seconds;
+        if seconds < batch / 2.0 {
+            rounds *= 2;
+        } else {
+            samples.push(seconds / rounds as f64);
+        }
+    }
+    samples.sort_by(f64::total_cmp);
+    Ok(samples[(samples.len() - 1) / 2])
 }

@@ -12,7 +12,7 @@ const LARGEST_BYTES: u64 = 1 << 30;
 /// The arguments of `tagrail bench`.
 #[derive(Args, Debug)]
 pub struct Options {
-    /// What to measure [default: all four]
+    /// What to measure [default: the four figures of pairs]
     #[arg(value_delimiter = ',', ignore_case = true)]
     figures: Vec<Figure>,
     /// How many ranks to start, unless a launcher has; the first half is paired with the second
@@ -38,7 +38,13 @@ pub struct Options {
 impl Options {
     /// The figures asked for, each once, in the order of their columns.
     pub fn figures(&self) -> Vec<Figure> {
-        let wanted = |figure: &Figure| self.figures.is_empty() || self.figures.contains(figure);
+        let has_all = |figure: Figure| match figure.is_collective() {
+            true => self.figures.contains(&Figure::Collectives),
+            false => self.figures.is_empty(),
+        };
+        let wanted = |&figure: &Figure| {
+            figure != Figure::Collectives && (has_all(figure) || self.figures.contains(&figure))
+        };
         Figure::value_variants().iter().copied().filter(wanted).collect()
     }
 }
@@ -60,6 +66,47 @@ pub enum Figure {
     /// The messages of a stream in one direction, over all pairs
     #[serde(rename = "messages_per_s")]
     Rate,
+    /// One barrier; the size does not count
+    #[serde(rename = "barrier_us")]
+    Barrier,
+    /// One broadcast
+    #[serde(rename = "broadcast_us")]
+    #[value(alias = "bcast")]
+    Broadcast,
+    /// One gather, of the size in all
+    #[serde(rename = "gather_us")]
+    Gather,
+    /// One scatter, of the size in all
+    #[serde(rename = "scatter_us")]
+    Scatter,
+    /// One allgather, of the size in all
+    #[serde(rename = "allgather_us")]
+    Allgather,
+    /// One alltoall, of the size from each rank
+    #[serde(rename = "alltoall_us")]
+    Alltoall,
+    /// One sum of bytes to a root
+    #[serde(rename = "reduce_us")]
+    Reduce,
+    /// One sum of bytes to all ranks
+    #[serde(rename = "allreduce_us")]
+    Allreduce,
+    /// One sum of bytes, shared out
+    #[serde(rename = "reduce_scatter_us")]
+    #[value(alias = "reduce_scatter")]
+    ReduceScatter,
+    /// One running sum of bytes
+    #[serde(rename = "scan_us")]
+    Scan,
+    /// Each of the collectives above
+    Collectives,
+}
+
+impl Figure {
+    /// Whether all ranks work together for it, rather than in pairs.
+    pub fn is_collective(self) -> bool {
+        self >= Self::Barrier
+    }
 }
 
 /// Where the messages lie.

@@ -1,16 +1,14 @@
 //! The traffic between the two ranks of a pair, its timing, and the check of what arrived.
 
-use std::ops::DerefMut;
 use std::time::{Duration, Instant};
 
 use tagrail::{Error, ErrorKind, Reduce, Result, World};
 
 use super::options::Memory;
+use super::{Bytes, median_seconds, room};
 
 const DATA: u64 = 0;
 const WINDOW_ARRIVED: u64 = 1;
-/// A measurement is the median of about this many batches.
-const BATCHES: u32 = 10;
 
 /// One round of traffic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +27,8 @@ pub struct Pair<'w> {
     peer: usize,
     bytes: usize,
     window: usize,
-    outgoing: Box<dyn DerefMut<Target = [u8]>>,
-    incoming: Box<dyn DerefMut<Target = [u8]>>,
+    outgoing: Bytes,
+    incoming: Bytes,
     /// Makes each check's data differ from all before.
     checks: u64,
 }
@@ -38,12 +36,7 @@ pub struct Pair<'w> {
 impl<'w> Pair<'w> {
     /// Each message of the window has memory of its own.
     pub fn new(world: &'w World, bytes: usize, window: usize, memory: Memory) -> Result<Self> {
-        let room = || -> Result<Box<dyn DerefMut<Target = [u8]>>> {
-            Ok(match memory {
-                Memory::Plain => Box::new(vec![0; window * bytes.max(1)]),
-                Memory::Shared => Box::new(world.buffer(window * bytes.max(1))?),
-            })
-        };
+        let room = || room(world, window * bytes.max(1), memory);
         let peer = (world.rank() + world.size() / 2) % world.size();
         Ok(Self { world, peer, bytes, window, outgoing: room()?, incoming: room()?, checks: 0 })
     }
@@ -53,21 +46,8 @@ impl<'w> Pair<'w> {
         // This also connects the pair and touches the memory.
         self.check(round)?;
         self.world.barrier()?;
-        let budget = budget.as_secs_f64();
-        let batch = budget / f64::from(BATCHES);
-        let (mut rounds, mut spent, mut samples) = (1, 0.0, Vec::new());
-        while spent < budget || samples.is_empty() {
-            let seconds = self.time(round, rounds)?;
-            spent += seconds;
-            if seconds < batch / 2.0 {
-                rounds *= 2;
-            } else {
-                samples.push(seconds / rounds as f64);
-            }
-        }
-        self.check(round)?;
-        samples.sort_by(f64::total_cmp);
-        Ok(samples[(samples.len() - 1) / 2])
+        let seconds = median_seconds(budget, |rounds| self.time(round, rounds))?;
+        self.check(round).map(|()| seconds)
     }
 
     fn leads(&self) -> bool {

@@ -29,7 +29,7 @@ pub struct Report {
 impl Report {
     pub fn begin(options: &Options, ranks: usize) -> io::Result<Self> {
         if !options.json {
-            print_line("bytes", options.figures().into_iter().map(|figure| column(figure).0.to_owned()))?;
+            print_line("bytes", options.figures().into_iter().map(|figure| column(figure).0))?;
         }
         Ok(Self { ranks, memory: options.memory, results: Vec::new(), json: options.json })
     }
@@ -49,16 +49,18 @@ impl Report {
 }
 
 /// A figure's heading and decimals.
-fn column(figure: Figure) -> (&'static str, usize) {
-    match figure {
+fn column(figure: Figure) -> (String, usize) {
+    let (heading, decimals) = match figure {
         Figure::Latency => ("latency us", 3),
         Figure::Bandwidth => ("bandwidth MB/s", 2),
         Figure::TwoWay => ("two-way MB/s", 2),
         Figure::Rate => ("messages/s", 0),
-    }
+        _ => return (format!("{figure:?} us").to_lowercase(), 3),
+    };
+    (heading.into(), decimals)
 }
 
 fn print_line(first: &str, cells: impl Iterator<Item = String>) -> io::Result<()> {
-    let cells: String = cells.map(|cell| format!(" {cell:>15}")).collect();
+    let cells: String = cells.map(|cell| format!(" {cell:>16}")).collect();
     writeln!(io::stdout(), "{first:>10}{cells}")
 }
