@@ -1,7 +1,9 @@
 //! Every collective in every form, against a naive model. All ranks draw the same cases from one seed.
 
 use fastrand::Rng;
-use tagrail::{Collective, Communicator, Operation, Reduce, Result, Root, Selection, World};
+use tagrail::{
+    Collective, Communicator, Intercommunicator, Operation, Reduce, Result, Root, Selection, World,
+};
 
 use crate::common::Job;
 
@@ -276,4 +278,34 @@ fn communicators_agree_with_the_model_once_the_pool_is_empty() {
         let (comms, rng) = (comms.collect::<Result<Vec<_>>>()?, &mut Rng::with_seed(7));
         comms.iter().step_by(6).try_for_each(|comm| check_all(world, comm, &[1, 4], &[0, 5, 700], rng))
     });
+}
+
+#[test]
+fn two_groups_agree_with_the_model() {
+    fn check(comm: &Intercommunicator, is_first: bool, rng: &mut Rng) -> Result<()> {
+        for (kind, has_roots) in
+            (0..KINDS - 2).flat_map(|kind| [(kind, is_first), (kind, !is_first)].repeat(2))
+        {
+            let (rank, size, partners) = (comm.rank(), comm.size(), comm.remote_size());
+            let (root, most) =
+                (rng.u32(..) as usize % if has_roots { size } else { partners }, rng.usize(..40));
+            let mut case =
+                Case::new(Place { rank, size, partners, side: Some(has_roots) }, kind, root, most, rng);
+            let started = comm.start_collective(&case.collective, case.data.clone(), case.into.clone())?;
+            comm.collect(&case.collective, case.data.as_deref(), &mut case.into)?;
+            case.check(&case.into);
+            case.check(&started.wait()?);
+        }
+        comm.barrier()
+    }
+    let body = |world: &World| {
+        (1..world.size()).try_for_each(|cut| {
+            let is_first = world.rank() < cut;
+            let own = world.split(Some(is_first.into()), 0)?.unwrap();
+            let comm = own.bridge(0, world, if is_first { cut } else { 0 }, 0)?;
+            check(&comm, is_first, &mut Rng::with_seed(cut as u64))
+        })
+    };
+    Job::new(5).run(body);
+    Job::on_nodes(&[0, 1, 0, 0, 2, 1]).run(body);
 }

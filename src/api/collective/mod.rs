@@ -10,7 +10,7 @@ pub use call::{Collective, Root, Value};
 pub use forms::{PersistentCollective, Started};
 pub use operation::{Number, Operation, Reduce};
 
-use super::{Communicator, View, ViewMut, zeros};
+use super::{Communicator, Intercommunicator, View, ViewMut, zeros};
 use crate::base::Result;
 
 /// Any collective in any form. All ranks make these calls in the same order, from one thread at a time.
@@ -68,6 +68,39 @@ impl Communicator<'_> {
     ) -> Result<PersistentCollective<'_, T, A>> {
         let plan = |data, into| self.comm.plan_persistent(collective.with(&self.comm, data, into)?);
         PersistentCollective::new(self.engine, data, into, plan)
+    }
+}
+
+/// Collectives between the two groups: what one gives, the other gets. There are no scans, and no work in place.
+impl Intercommunicator<'_> {
+    /// See [`Communicator::collect`].
+    pub fn collect<T: Value>(
+        &self,
+        collective: &Collective<T>,
+        data: Option<&[T]>,
+        into: &mut [T],
+    ) -> Result<()> {
+        self.0.collect(collective, data, into)
+    }
+
+    /// See [`Communicator::start_collective`].
+    pub fn start_collective<T: Value, A: Allocator + 'static>(
+        &self,
+        collective: &Collective<T>,
+        data: Option<Vec<T, A>>,
+        into: Vec<T, A>,
+    ) -> Result<Started<'_, T, A>> {
+        self.0.start_collective(collective, data, into)
+    }
+
+    /// See [`Communicator::persistent_collective`].
+    pub fn persistent_collective<T: Value, A: Allocator + 'static>(
+        &self,
+        collective: &Collective<T>,
+        data: Option<Vec<T, A>>,
+        into: Vec<T, A>,
+    ) -> Result<PersistentCollective<'_, T, A>> {
+        self.0.persistent_collective(collective, data, into)
     }
 }
 
