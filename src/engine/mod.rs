@@ -14,6 +14,7 @@ mod lane;
 mod messages;
 mod pair;
 mod partitioned;
+mod patience;
 mod recall;
 mod record;
 mod service;
@@ -24,7 +25,7 @@ mod topologies;
 mod waiting;
 mod wakers;
 
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
@@ -63,6 +64,8 @@ struct Core {
     used_lanes: AtomicU8,
     /// Whether yielding has lately given the core to another thread.
     is_crowded: AtomicBool,
+    /// The program's threads that have waited for more than a round.
+    waiters: AtomicU32,
     /// Whether the program has ever reduced with a function of its own.
     has_callbacks: AtomicBool,
     contexts: Contexts,

@@ -79,6 +79,7 @@ impl Engine {
             lanes,
             used_lanes: 0.into(),
             is_crowded: true.into(),
+            waiters: 0.into(),
             has_callbacks: false.into(),
             contexts: Default::default(),
             door,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tagrail_sys::biased::Guard;
 
 use super::lane::{Lane, LaneCell};
+use super::patience::{ASIDE, Patience};
 use super::{Core, Engine};
 use crate::base::Result;
 use crate::tagged::{RequestId, Status};
@@ -15,6 +16,8 @@ use crate::tagged::{RequestId, Status};
 const POLLS_PER_ROUND: u32 = 32;
 /// Idle rounds before the first yield: some tens of microseconds.
 const SPIN_ROUNDS: u32 = 64;
+/// The same while other threads wait too. Two that talk to each other then still keep their cores.
+const SPIN_ROUNDS_IN_COMPANY: u32 = 1;
 /// Idle rounds before the first sleep: milliseconds, against which a wake-up is cheap.
 const AWAKE_ROUNDS: u32 = 4096;
 /// Yields between two looks at whether they gave the core away.
@@ -27,14 +30,6 @@ thread_local! {
     static YIELDS: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
     /// Its calls of [`Engine::poll`] since one found work.
     static IDLE_CALLS: Cell<u32> = const { Cell::new(0) };
-}
-
-/// How long one wait has been in vain.
-#[derive(Default)]
-struct Patience {
-    idle_rounds: u32,
-    /// Set once the sleep is announced. The wait then looks once more before it sleeps.
-    nap: Option<Duration>,
 }
 
 impl Engine {
@@ -116,8 +111,13 @@ impl Core {
             }
             self.introduce(&mut lane);
             if lane.tagged.is_pending(id) {
+                let receives = lane.tagged.receives_while_unmatched(id);
                 drop(lane);
-                self.pause(&mut patience, is_busy, Some(cell));
+                if receives.is_some_and(|receives| patience.is_bystander(receives)) {
+                    std::thread::sleep(ASIDE);
+                } else {
+                    self.pause(&mut patience, is_busy, Some(cell));
+                }
                 lane = cell.lock();
             }
         }
@@ -148,16 +148,18 @@ impl Core {
 
     /// What a wait does between two rounds, with no lane locked. A lane's failure is for its own waiters.
     #[inline(never)]
-    fn pause(&self, patience: &mut Patience, is_busy: bool, own: Option<&LaneCell>) {
+    fn pause<'a>(&'a self, patience: &mut Patience<'a>, is_busy: bool, own: Option<&LaneCell>) {
         if is_busy | self.call_back() | (own.is_some() && self.poll_lanes(own).unwrap_or(false)) {
-            *patience = Patience::default();
+            patience.renew();
         } else if patience.idle_rounds < AWAKE_ROUNDS {
             patience.idle_rounds += 1;
-            if patience.idle_rounds > SPIN_ROUNDS || self.is_crowded.load(Relaxed) {
+            let rounds =
+                if patience.has_company(&self.waiters) { SPIN_ROUNDS_IN_COMPANY } else { SPIN_ROUNDS };
+            if patience.idle_rounds > rounds || self.is_crowded.load(Relaxed) {
                 self.give_way();
             }
         } else if let Some(nap) = patience.nap.take() {
-            self.sleep(nap);
+            patience.sleep(|| self.sleep(nap));
             patience.idle_rounds += 1;
         } else {
             let doublings = (patience.idle_rounds - AWAKE_ROUNDS).min(16);
@@ -230,7 +232,8 @@ impl Core {
         let (yields, mut preemptions) = YIELDS.get();
         if (yields + 1).is_multiple_of(YIELDS_PER_LOOK) {
             let before = std::mem::replace(&mut preemptions, tagrail_sys::thread::preemptions());
-            self.is_crowded.store(preemptions - before >= YIELDS_PER_LOOK / 4, Relaxed);
+            let is_alone = self.waiters.load(Relaxed) <= 1;
+            self.is_crowded.store(is_alone && preemptions - before >= YIELDS_PER_LOOK / 4, Relaxed);
         }
         YIELDS.set((yields + 1, preemptions));
     }

@@ -1,6 +1,7 @@
 //! Memory that peers and adapters can reach: the rank's segment, its heap, and copies between them.
 #![allow(unsafe_code)]
 
+pub mod bypass;
 mod cache;
 mod chunk;
 pub mod copy;

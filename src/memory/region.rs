@@ -63,6 +63,12 @@ impl Region {
         unsafe { copy(bytes.as_ptr(), self.part(offset, bytes.len()).start, bytes.len()) }
     }
 
+    /// The same, past the caches.
+    pub fn write_through(self, offset: usize, bytes: &[u8]) {
+        // SAFETY: as above.
+        unsafe { super::bypass::copy(bytes.as_ptr(), self.part(offset, bytes.len()).start, bytes.len()) }
+    }
+
     /// Fills this region from the start of `source`.
     pub fn copy_from(self, source: Self) {
         // SAFETY: both are on loan.

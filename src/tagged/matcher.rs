@@ -118,6 +118,11 @@ impl<R: Copy, M> Matcher<R, M> {
         (self.posted.len(), self.unexpected.len())
     }
 
+    /// Grows with each receive that is kept.
+    pub fn posts(&self) -> u64 {
+        self.posted.arrivals()
+    }
+
     /// Whether a receive can be posted without taking more memory.
     #[inline(always)]
     pub fn has_room(&self) -> bool {

@@ -219,6 +219,11 @@ impl<L: Link> Tagged<L> {
         self.state.requests.is_pending(id)
     }
 
+    /// How many receives the lane has ever posted, if this one is still without a message.
+    pub fn receives_while_unmatched(&self, id: RequestId) -> Option<u64> {
+        matches!(self.state.requests.stage(id), Ok(Stage::Posted(_))).then(|| self.state.matcher.posts())
+    }
+
     /// Says how a request ended, if it has.
     pub fn peek(&self, id: RequestId) -> Option<Result<Status>> {
         self.state.requests.peek(id)
@@ -273,7 +278,7 @@ impl<L: Link> Tagged<L> {
     #[inline(always)]
     fn follow_up(&mut self) -> bool {
         !(self.state.errands.is_empty() && self.state.peers.pumped.is_empty())
-            && self.run_errands() | self.pump()
+            && (!self.state.errands.is_empty() && self.run_errands()) | self.pump()
     }
 
     #[inline(never)]

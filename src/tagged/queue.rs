@@ -94,6 +94,10 @@ impl<T: Filed, const WAYS: usize> Queue<T, WAYS> {
         self.len as usize
     }
 
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals
+    }
+
     /// Adds the newest entry.
     #[inline(always)]
     pub fn push(&mut self, value: T) -> Place {

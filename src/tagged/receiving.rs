@@ -9,6 +9,7 @@ use super::{Envelope, Errand, State};
 use crate::base::{ContextId, Peer};
 use crate::link::shm::Run;
 use crate::link::{Head, Remote, Sink, garbled};
+use crate::memory::bypass;
 use crate::memory::copy::ShortBytes;
 
 /// No link sends more than this unasked. It bounds what a frame can make the receiver allocate.
@@ -131,7 +132,13 @@ impl State {
     #[inline(never)]
     fn other_frame(&mut self, peer: Peer, head: Head, payload: &[u8]) -> bool {
         let transfers = self.transfers.len();
-        if self.handle(peer, head, payload).is_none() {
+        let handled = if Kind::Data.is(head) {
+            self.on_data(peer, head.tag, payload)
+        } else {
+            self.handle(peer, head, payload)
+        };
+        if handled.is_none() {
+            std::hint::cold_path();
             let error = garbled(peer, &format!("a frame that makes no sense here ({head:?})"));
             self.errands.push(Errand::Fail(error));
         }
@@ -139,6 +146,7 @@ impl State {
     }
 
     /// `None`: the protocol does not allow this frame.
+    #[inline(never)]
     fn handle(&mut self, peer: Peer, head: Head, payload: &[u8]) -> Option<()> {
         let state = self.peers.state(peer);
         let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
@@ -155,10 +163,7 @@ impl State {
                     None => self.keep_whole(sender, from.context, from.tag, payload, send),
                 }
             }
-            Kind::Data => {
-                let place = if head.tag == BEGUN { state.begun? } else { head.tag as usize };
-                self.on_data(peer, place, payload)?;
-            }
+            Kind::Data => self.on_data(peer, head.tag, payload)?,
             Kind::Begin => self.on_begin(from, parse::<u64>(payload)?.try_into().ok()?)?,
             Kind::Offer => match parse(payload) {
                 Some(ExposedOffer { offer, remote }) => self.on_offer(from, offer, Some(remote))?,
@@ -227,7 +232,9 @@ impl State {
         Some(())
     }
 
-    fn on_data(&mut self, peer: Peer, place: usize, piece: &[u8]) -> Option<()> {
+    #[inline(always)]
+    fn on_data(&mut self, peer: Peer, id: u64, piece: &[u8]) -> Option<()> {
+        let place = if id == BEGUN { self.peers.states.get(peer)?.begun? } else { id as usize };
         let transfer = self.transfers.get_mut(place).filter(|transfer| {
             transfer.from.peer == peer
                 && transfer.reading.is_none()
@@ -238,10 +245,17 @@ impl State {
                 buffer.reserve_exact(transfer.end - buffer.len());
                 buffer.extend_from_slice(piece);
             }
-            Destination::Receive(receive) => self.requests.store(*receive, transfer.offset, piece),
+            Destination::Receive(receive) => match self.requests.target(*receive).plain() {
+                Some(into) if bypass::pays_for(transfer.end) && transfer.end <= into.bytes() => {
+                    into.write_through(transfer.offset, piece)
+                }
+                _ => self.requests.store(*receive, transfer.offset, piece),
+            },
         }
         transfer.offset += piece.len();
-        self.finish_if_whole(place);
+        if transfer.offset == transfer.end {
+            self.finish_if_whole(place);
+        }
         Some(())
     }
 
