@@ -1,17 +1,8 @@
 //! Copies that store past the caches, for a message that could not stay in them anyway.
 
-use std::sync::LazyLock;
-
-/// Whether a message of `bytes` and its source overflow the last cache. Smaller ones are faster through it.
-#[inline]
-pub fn pays_for(bytes: usize) -> bool {
-    static CACHE_BYTES: LazyLock<usize> = LazyLock::new(|| {
-        // SAFETY: it only reads.
-        let bytes = unsafe { libc::sysconf(libc::_SC_LEVEL3_CACHE_SIZE) };
-        usize::try_from(bytes).ok().filter(|&bytes| bytes > 0).unwrap_or(usize::MAX)
-    });
-    bytes > *CACHE_BYTES / 2
-}
+/// From this length, a message and its source crowd each other out of a 32 MiB cache. Few ranks have more to
+/// themselves, and a shorter message is faster through the cache.
+pub const LEAST_BYTES: usize = 14 << 20;
 
 /// # Safety
 /// As [`std::ptr::copy_nonoverlapping`].

@@ -11,6 +11,9 @@ use crate::link::shm::Run;
 use crate::link::{FRAME_BYTES, Link, Piece};
 use crate::memory::Region;
 
+/// A longer message would not stay in the core's cache between its two copies.
+const CROSSING_BYTES: usize = 128 << 10;
+
 impl<L: Link> Tagged<L> {
     /// Sends a short message to a neighbour in standard mode, and gives its serial number.
     #[inline(always)]
@@ -31,8 +34,12 @@ impl<L: Link> Tagged<L> {
     /// are busy anyway, so pieces would let nothing overlap.
     pub fn send_crossing(&mut self, to: Envelope, data: &Source) -> Option<Receipt> {
         let (bytes, is_exchange) = (data.bytes(), self.state.matcher.depths().0 > 0);
-        let state =
-            self.state.peers.states.get_mut(to.peer).filter(|_| is_exchange && bytes > FRAME_BYTES)?;
+        let state = self
+            .state
+            .peers
+            .states
+            .get_mut(to.peer)
+            .filter(|_| is_exchange && (FRAME_BYTES + 1..=CROSSING_BYTES).contains(&bytes))?;
         let pair = self.rails.shm()?.pair(to.peer).filter(|_| state.may_send_long(to, bytes))?;
         let whole = Piece { source: data, offset: 0, bytes };
         let serial =

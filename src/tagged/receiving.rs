@@ -246,7 +246,7 @@ impl State {
                 buffer.extend_from_slice(piece);
             }
             Destination::Receive(receive) => match self.requests.target(*receive).plain() {
-                Some(into) if bypass::pays_for(transfer.end) && transfer.end <= into.bytes() => {
+                Some(into) if (bypass::LEAST_BYTES..=into.bytes()).contains(&transfer.end) => {
                     into.write_through(transfer.offset, piece)
                 }
                 _ => self.requests.store(*receive, transfer.offset, piece),

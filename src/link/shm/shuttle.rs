@@ -15,7 +15,7 @@ use super::cell::Bytes;
 pub const LEAST_BYTES: usize = 1 << 10;
 /// Large buffers tend to start near the start of a page, and a copy is slower when both ends of it do.
 const START: usize = 1 << 10;
-const END: usize = 132 << 10;
+const END: usize = 292 << 10;
 
 #[repr(C, align(4096))]
 pub struct Shuttle(pub Bytes<END>);
