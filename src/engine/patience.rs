@@ -71,3 +71,21 @@ impl Drop for Patience<'_> {
         self.waiters.inspect(|waiters| _ = waiters.fetch_sub(1, Relaxed));
     }
 }
+
+#[test]
+fn a_wait_counts_as_company_until_it_ends() {
+    let waiters = AtomicU32::new(0);
+    let (mut first, mut second) = (Patience::default(), Patience::default());
+    assert!(!first.has_company(&waiters) && !first.has_company(&waiters));
+    assert!(second.has_company(&waiters) && first.has_company(&waiters));
+    drop(second);
+    assert!(!first.has_company(&waiters));
+}
+
+#[test]
+fn few_or_slow_receives_make_no_bystander() {
+    let mut patience = Patience::default();
+    assert!((100..100 + BUSY_RECEIVES).all(|receives| !patience.is_bystander(receives)));
+    std::thread::sleep(BUSY_SPAN);
+    assert!(!patience.is_bystander(100 + BUSY_RECEIVES));
+}
