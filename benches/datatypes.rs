@@ -24,6 +24,7 @@ fn main() -> Result<()> {
     let layouts = [
         ("short column", 1, Datatype::vector(100, 1, 4, &double)?),
         ("long column", 1, Datatype::vector(20_000, 1, 4, &double)?),
+        ("column of ints", 1, Datatype::vector(2000, 1, 3, &Element::Int.into())?),
         ("face", 1, Datatype::subarray(vec![70; 3], vec![70, 70, 2], vec![0; 3], Order::C, &double)?),
         ("particles", 1, Datatype::indexed_block(3, places, &double)?),
         ("structs", 2000, Datatype::structure(vec![1, 3, 5], vec![0, 8, 40], fields)?),

@@ -4,6 +4,8 @@ mod array;
 mod build;
 mod element;
 mod external;
+#[cfg(target_arch = "x86_64")]
+mod gather;
 mod kernels;
 mod layout;
 mod plan;

@@ -106,6 +106,14 @@ impl<const PACK: bool> Cursor<PACK> {
             if let Some((index, part)) = head {
                 self.block(at(index).wrapping_add(part.start), part.len());
             }
+            #[cfg(target_arch = "x86_64")]
+            let whole = if PACK && size == super::gather::GATHERED_BYTES && is_x86_feature_detected!("avx2") {
+                let gathered = super::gather::gather(whole.clone(), at, self.0);
+                self.0 = self.0.add(gathered * size);
+                whole.start + gathered..whole.end
+            } else {
+                whole
+            };
             self.whole(size, 0, whole, at);
             if tail > 0 {
                 self.block(at(after), tail);

@@ -128,8 +128,8 @@ fn blocks_of_every_length_are_copied_exactly() {
     let mut rng = Rng::with_seed(0);
     for length in 1..=140 {
         let mut map = TypeMap::default();
-        map.entries.extend((0..7).flat_map(|row| (row * 150..).take(length)).map(|at| (at, Element::Byte)));
-        check_copies(&mut rng, (&Datatype::vector(7, length, 150, BYTE).unwrap(), &map), 1, &[500]);
+        map.entries.extend((0..19).flat_map(|row| (row * 150..).take(length)).map(|at| (at, Element::Byte)));
+        check_copies(&mut rng, (&Datatype::vector(19, length, 150, BYTE).unwrap(), &map), 1, &[500]);
     }
 }
 
