@@ -57,8 +57,17 @@ impl Engine {
 
     /// As [`cancel`](Self::cancel), for a request that is no receive.
     pub fn cancel_send(&self, request: Request) -> Result<()> {
-        self.with_lane(request.lane(), |lane| lane.tagged.recall_ended(request.id()))?;
-        self.cancel(request)
+        let id = request.id();
+        let outcome = self.with_lane(request.lane(), |lane| {
+            lane.tagged.recall_ended(id);
+            lane.tagged.cancel(id)?;
+            // Programs expect to see at once what became of a send to their own rank.
+            while lane.tagged.is_pending(id) && lane.progress()? {}
+            Ok(())
+        })?;
+        // Another thread may be waiting for it.
+        self.wake();
+        outcome
     }
 
     /// Cancels a send, waits for its end, and says whether that worked. The peer's program need not act.

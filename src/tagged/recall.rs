@@ -2,13 +2,14 @@
 //!
 //! Both ends count a channel's messages, so a message is named by its place in that count, at no cost on the wire.
 
+use super::peers::Job;
 use super::requests::{RequestId, Status};
 use super::sending::Send;
 use super::wire::Kind;
 use super::{Envelope, Mode, Tagged};
 use crate::base::Peer;
 use crate::datatype::Source;
-use crate::link::Link;
+use crate::link::{Head, Link};
 
 /// How many of a lane's latest receipts are honoured.
 const KEPT: usize = 256;
@@ -59,8 +60,13 @@ impl Receipts {
     }
 }
 
+/// The frame that asks for the message with this `serial` number back, on behalf of the send `id`.
+pub(super) fn recall(serial: u32, id: RequestId) -> Head {
+    Kind::Recall.head(u64::from(serial) << 32 | u64::from(id.0))
+}
+
 impl Status {
-    /// That of a send whose message went unasked, as the `serial`th to `peer`.
+    /// That of a send whose message went to `peer` unmatched, as the `serial`th; 0 if it has matched.
     pub(super) fn unasked(peer: Peer, serial: u64) -> Self {
         Self { source: peer, tag: serial, ..Self::EMPTY }
     }
@@ -106,9 +112,8 @@ impl<L: Link> Tagged<L> {
         }
     }
 
-    fn ask_back(&mut self, peer: Peer, serial: u32, id: RequestId) {
-        self.state.peers.signal(peer, Kind::Recall, u64::from(serial) << 32 | u64::from(id.0));
-        self.state.peers.await_action(peer);
+    pub(super) fn ask_back(&mut self, peer: Peer, serial: u32, id: RequestId) {
+        self.state.peers.push_job(peer, Job::Signal(recall(serial, id)));
         self.follow_up();
     }
 }

@@ -4,6 +4,7 @@ use bytemuck::bytes_of;
 
 use super::budget::cost;
 use super::peers::{Job, PeerState};
+use super::recall::recall;
 use super::requests::{RequestId, Status};
 use super::wire::{Accept, BEGUN, ExposedOffer, Kind, Offer};
 use super::{Envelope, Mode, State, Tagged};
@@ -21,13 +22,15 @@ pub struct Send {
     mode: Mode,
     remote: Option<Remote>,
     step: Step,
+    /// Its message's serial number, if that was offered for lack of credit and so may be fetched before its match.
+    serial: u64,
 }
 
 impl Send {
     /// Stands for a message that has left, until `peer` says what became of it.
     pub fn unanswered(peer: Peer) -> Self {
         let to = Envelope { peer, context: ContextId::WORLD, tag: 0 };
-        Self { to, data: Source::EMPTY, mode: Mode::Standard, remote: None, step: Step::Offered }
+        Self { to, data: Source::EMPTY, mode: Mode::Standard, remote: None, step: Step::Offered, serial: 0 }
     }
 
     /// Its address and length.
@@ -92,7 +95,14 @@ impl<L: Link> Tagged<L> {
         if state.credit < cost(data.bytes().min(Route::Shm.eager_bytes())) || !state.jobs.is_empty() {
             self.poll_rails();
         }
-        let id = self.state.requests.open_send(Send { to, data, mode, remote: None, step: Step::Queued });
+        let id = self.state.requests.open_send(Send {
+            to,
+            data,
+            mode,
+            remote: None,
+            step: Step::Queued,
+            serial: 0,
+        });
         self.state.peers.push_job(to.peer, Job::Start(id));
         self.follow_up();
         id
@@ -102,11 +112,21 @@ impl<L: Link> Tagged<L> {
     pub(super) fn cancel_send(&mut self, id: RequestId) {
         let Some(send) = self.state.requests.send(id) else { return };
         let Envelope { peer, context, tag } = send.to;
+        if send.serial != 0 {
+            // If it is fetched unmatched, a recall follows its data.
+            send.mode = Mode::Synchronous;
+        }
         match send.step {
             // Its job stays in the queue, and holds on to the slot until it comes up.
             Step::Queued => send.step = Step::Withdrawn,
             Step::Announced | Step::Offered => {
                 self.state.peers.push_job(peer, Job::Cancel { context, tag, send: id })
+            }
+            // The recall follows its data, and the send then waits for the answer.
+            Step::Streaming { transfer: BEGUN, .. } if send.mode == Mode::Standard => {
+                send.mode = Mode::Synchronous;
+                let serial = self.state.peers.state(peer).sent.messages;
+                self.ask_back(peer, serial as u32, id);
             }
             Step::Withdrawn | Step::Streaming { .. } => {}
         }
@@ -185,6 +205,7 @@ impl<L: Link> Pump<'_, L> {
                         requests.finish_send(id, status);
                     }
                 }
+                Job::Signal(head) if Kind::Recall.is(head) => self.ask(head, NOTHING)?,
                 Job::Signal(head) => self.frame(|rails, peer| rails.send(peer, head, NOTHING))?,
                 Job::Accept(send, accept) => self.ask(Kind::Accept.head(send.into()), bytes_of(&accept))?,
                 Job::Cancel { context, tag, send } => {
@@ -198,7 +219,13 @@ impl<L: Link> Pump<'_, L> {
             let send = requests.send(id).expect("it has not ended");
             self.conceal(send);
             self.stream(send)?;
-            requests.finish_send(id, Status::EMPTY);
+            if send.serial != 0 && send.mode == Mode::Synchronous {
+                self.ask(recall(send.serial as u32, id), NOTHING)?;
+                send.step = Step::Offered;
+            } else {
+                let status = Status::unasked(self.peer, send.serial);
+                requests.finish_send(id, status);
+            }
             state.streams.pop_front();
         }
         Some(())
@@ -216,8 +243,10 @@ impl<L: Link> Pump<'_, L> {
             let is_whole = bytes <= FRAME_BYTES;
             let may_go_unasked = is_whole || send.mode == Mode::Standard && bytes <= self.route.eager_bytes();
             if !may_go_unasked || state.credit < cost(bytes) {
-                self.offer(id, send, may_go_unasked && send.mode == Mode::Standard)?;
+                let lacks_credit = may_go_unasked && send.mode == Mode::Standard;
+                self.offer(id, send, lacks_credit)?;
                 state.sent.count(bytes);
+                send.serial = if lacks_credit { state.sent.messages } else { 0 };
                 return Some(None);
             } else if !is_whole {
                 let length = bytes as u64;
@@ -235,7 +264,7 @@ impl<L: Link> Pump<'_, L> {
             Step::Streaming { .. } => self.stream(send)?,
             _ => self.frame(|rails, _| send_whole(rails, state, send.to, &send.data))?,
         }
-        if send.step == Step::Announced {
+        if send.mode == Mode::Synchronous {
             (send.step, self.expects_action) = (Step::Offered, true);
             return Some(None);
         }
@@ -260,7 +289,9 @@ impl<L: Link> Pump<'_, L> {
         let Step::Streaming { transfer, offset, end } = &mut send.step else {
             unreachable!("it was accepted")
         };
-        let piece_bytes = self.route.piece_bytes(*end);
+        // Data with gaps takes longer to copy, so shorter pieces pay: the receiver can start sooner.
+        let longest = if send.data.region().is_some() { usize::MAX } else { FRAME_BYTES };
+        let piece_bytes = self.route.piece_bytes(*end).min(longest);
         while *offset < *end {
             let piece = Piece { source: &send.data, offset: *offset, bytes: piece_bytes.min(*end - *offset) };
             self.frame(|rails, peer| rails.send(peer, Kind::Data.head(*transfer), piece))?;

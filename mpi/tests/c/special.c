@@ -111,6 +111,21 @@ static void a_send_is_cancelled_unless_it_has_matched(int form, int bytes) {
   CHECK(!cancels(requests));
 }
 
+/* They pass the sender's credit, so some are flowing or fetched ahead of their match. */
+static void each_of_a_burst_of_sends_is_cancelled(void) {
+  MPI_Request burst[12];
+  for (int i = 0; i < 12; i++) start_send(0, 250000, burst + i);
+  for (int i = 0; i < 12; i++) CHECK(cancels(burst + i * 5 % 12));
+  MPI_Barrier(WORLD);
+  CHECK(!MPI_Iprobe(left, 1, WORLD, &flag, &status) && !flag);
+}
+
+static void the_cancel_of_a_send_to_oneself_shows_at_once(void) {
+  MPI_Issend(NULL, 0, MPI_INT, rank, 5, WORLD, requests), MPI_Probe(rank, 5, WORLD, &status);
+  CHECK(!MPI_Cancel(requests) && !MPI_Test(requests, &flag, &status) && flag);
+  CHECK(!MPI_Test_cancelled(&status, &flag) && flag);
+}
+
 static void a_cancel_that_races_cancels_or_delivers_never_both(void) {
   int sent = 0, received = 0, expected;
   for (int i = 1; i <= 300; i++) {
@@ -125,13 +140,15 @@ static void a_cancel_that_races_cancels_or_delivers_never_both(void) {
 }
 
 static void run(void) {
-  int sizes[] = {0, 8, 5000, 20000, LONGEST};
+  int sizes[] = {0, 8, 5000, 20000, 250000, LONGEST};
   void *address;
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
   threads_fill_partitions_that_arrive_in_others();
   a_generalized_request_calls_back_in_the_standards_order();
   MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
-  for (int i = 0; i < 15; i++) a_send_is_cancelled_unless_it_has_matched(i / 5, sizes[i % 5]);
+  for (int i = 0; i < 18; i++) a_send_is_cancelled_unless_it_has_matched(i / 6, sizes[i % 6]);
   MPI_Buffer_detach(&address, &flag);
+  each_of_a_burst_of_sends_is_cancelled();
+  the_cancel_of_a_send_to_oneself_shows_at_once();
   a_cancel_that_races_cancels_or_delivers_never_both();
 }
