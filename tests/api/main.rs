@@ -10,6 +10,7 @@ mod collectives;
 mod communicators;
 mod constructors;
 mod crowd;
+mod faults;
 mod flow;
 mod futures;
 mod inspection;

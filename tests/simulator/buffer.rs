@@ -35,6 +35,11 @@ impl Buffer {
         Self { memory: vec![BLANK; bytes + (bytes / block + 1) * GAP_BYTES], bytes, block }
     }
 
+    /// A blank one with no gap but at its end.
+    pub fn plain(bytes: usize) -> Self {
+        Self { memory: vec![BLANK; bytes + GAP_BYTES], bytes, block: bytes + 1 }
+    }
+
     pub fn holding(rng: &mut Rng, data: &[u8]) -> Self {
         let mut buffer = Self::blank(rng, data.len());
         buffer.fill(data);

@@ -7,11 +7,13 @@ mod buffer;
 mod cluster;
 mod collectives;
 mod fabric;
+mod garbage;
 #[path = "../common/host.rs"]
 mod host;
 mod messages;
 mod model;
 mod program;
+mod rails;
 mod reductions;
 
 use std::panic::{RefUnwindSafe, catch_unwind};

@@ -11,6 +11,8 @@ mod haste;
 mod lane;
 mod stream;
 mod switchboard;
+#[cfg(test)]
+mod tests;
 
 pub use addresses::{Interface, interfaces};
 pub use lane::Tcp;
