@@ -118,6 +118,13 @@ fn messages_arrive_in_every_mode_and_form() {
 }
 
 #[test]
+fn collectives_between_nodes_go_on_while_every_rank_computes() {
+    let nodes = ["sh", "-c", r#"TAGRAIL_NODE=n$((PMI_RANK % 3)) exec "$0""#];
+    let output = succeed(&mut Program::build(&TREE, Abi::Standard, "background.c").job_under(5, &nodes));
+    assert_eq!(output, "passed as one of 5\n".repeat(5));
+}
+
+#[test]
 fn requests_complete_as_the_standard_says() {
     passes("requests.c", &[1, 3]);
 }

@@ -16,13 +16,14 @@ impl Traffic {
     #[inline]
     pub fn count(&mut self, bytes: usize) {
         self.messages += 1;
-        self.bytes += bytes as u64;
+        // The length may be a peer's word.
+        self.bytes = self.bytes.wrapping_add(bytes as u64);
     }
 }
 
 impl AddAssign for Traffic {
     fn add_assign(&mut self, other: Self) {
         self.messages += other.messages;
-        self.bytes += other.bytes;
+        self.bytes = self.bytes.wrapping_add(other.bytes);
     }
 }

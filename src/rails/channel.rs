@@ -108,16 +108,18 @@ impl Channel {
         Ok(acknowledges || self.sent > before)
     }
 
-    /// Sends a packet on the rail with the shortest queue for its rate.
+    /// Sends a packet on the rail with the shortest queue for its share. A rail that could take more empties
+    /// its queue first, so the shares come to follow the rates.
     fn spread(&mut self, peer: Peer, paths: &Paths, link: &mut impl Link) -> Result<bool> {
         let wait = |path: &Path| {
             let queue = self.log.iter().filter(|packet| packet.place == Place::On(path.rating.rail));
-            ((queue.count() + 1) as f64 / paths.rate(path), path.rating.rail)
+            (queue.count() as f64 / path.meter.packets(), path.rating.rail)
         };
         let mut rails: SmallVec<_, 4> = paths.in_use().map(wait).collect();
         rails.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (_, rail) in rails {
             if self.send(peer, rail, 1, paths, link)? {
+                paths.in_use().for_each(|path| path.meter.count_packet(path.rating.rail == rail));
                 return Ok(true);
             }
         }

@@ -1,11 +1,14 @@
-//! How fast a rail has lately read, and what it has yet to.
+//! How fast a rail has lately been, and what it has yet to read.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 /// The weight of the past at each new stripe.
 const MEMORY: f64 = 0.8;
-/// A rail that has had no share of so many reads is measured anew, since it may have got faster.
-const STALE_READS: u32 = 512;
+/// The same at each long packet.
+const PACKET_MEMORY: f64 = 0.99;
+/// A rail that gets no share of a read is taken to be this much quicker, so that it is soon measured again.
+const PARDON: f64 = 0.98;
 
 #[derive(Default)]
 pub struct Meter {
@@ -15,7 +18,8 @@ pub struct Meter {
     since: Duration,
     /// The bytes of past stripes and the seconds that they took, with the older ones fading.
     past: (f64, f64),
-    missed_reads: u32,
+    is_passed_over: bool,
+    packets: Cell<f64>,
 }
 
 impl Meter {
@@ -34,7 +38,7 @@ impl Meter {
         if self.stripes == 0 {
             self.since = now;
         }
-        (self.stripes, self.bytes, self.missed_reads) = (self.stripes + 1, self.bytes + bytes, 0);
+        (self.stripes, self.bytes, self.is_passed_over) = (self.stripes + 1, self.bytes + bytes, false);
     }
 
     pub fn end(&mut self, bytes: usize, whole: bool, now: Duration) {
@@ -47,13 +51,22 @@ impl Meter {
 
     /// Counts a read that the rail may get no share of.
     pub fn age(&mut self) {
-        self.missed_reads += 1;
-        if self.missed_reads == STALE_READS {
-            self.forget();
+        if std::mem::replace(&mut self.is_passed_over, true) && self.stripes == 0 {
+            self.past.1 *= PARDON;
         }
     }
 
     pub fn forget(&mut self) {
-        (self.past, self.missed_reads) = ((0.0, 0.0), 0);
+        self.past = (0.0, 0.0);
+    }
+
+    /// How many of the latest long packets the rail has taken. It is never 0.
+    pub fn packets(&self) -> f64 {
+        self.packets.get() + 1.0
+    }
+
+    /// Counts a long packet, which this rail or another has taken.
+    pub fn count_packet(&self, is_taken: bool) {
+        self.packets.update(|count| count * PACKET_MEMORY + f64::from(is_taken));
     }
 }

@@ -10,6 +10,8 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
+/// What a socket takes beyond the bytes in flight. A short queue stays in the cache, and delays no packet.
+const UNSENT_BYTES: libc::c_int = 128 << 10;
 
 /// Makes a descriptor. A job with many peers outgrows the usual soft limit, which is then raised.
 fn with_room(make: impl Fn() -> Result<OwnedFd>) -> Result<OwnedFd> {
@@ -28,6 +30,22 @@ pub fn socket(address: SocketAddr) -> Result<OwnedFd> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let socket = with_room(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
     sockopt::set_tcp_nodelay(&socket, true)?;
+    // BBR paces bursts by the rate of earlier ones, which can cost large messages most of the bandwidth.
+    if sockopt::tcp_congestion(&socket).is_ok_and(|name| name.starts_with("bbr")) {
+        let _ = sockopt::set_tcp_congestion(&socket, "cubic")
+            .or_else(|_| sockopt::set_tcp_congestion(&socket, "reno"));
+    }
+    let (bytes, size) = (UNSENT_BYTES, size_of::<libc::c_int>() as libc::socklen_t);
+    // SAFETY: the call only reads the number. The socket works as well if it fails.
+    unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_NOTSENT_LOWAT,
+            (&raw const bytes).cast(),
+            size,
+        )
+    };
     Ok(socket)
 }
 
@@ -53,10 +71,10 @@ pub fn accept(listener: impl AsFd) -> Result<OwnedFd> {
 pub enum Delivery {
     /// The other kernel has them all.
     Done,
-    /// They are on their way, or wait for the other process to read.
-    Going,
-    /// The kernel is trying again, and has had no answer for this long.
-    Unanswered(Duration),
+    /// They wait for the other process to read.
+    Waiting,
+    /// They should be on their way. The other kernel last answered this long ago.
+    Going(Duration),
 }
 
 /// Asks the kernel.
@@ -73,7 +91,9 @@ pub fn delivery(socket: impl AsFd) -> Delivery {
     match queued {
         0 => Delivery::Done,
         // A live peer with a full window answers each probe before the next.
-        _ if info.tcpi_retransmits == 0 && info.tcpi_probes < 2 => Delivery::Going,
-        _ => Delivery::Unanswered(Duration::from_millis(info.tcpi_last_ack_recv.into())),
+        _ if info.tcpi_snd_wnd < info.tcpi_snd_mss && info.tcpi_retransmits == 0 && info.tcpi_probes < 2 => {
+            Delivery::Waiting
+        }
+        _ => Delivery::Going(Duration::from_millis(info.tcpi_last_ack_recv.into())),
     }
 }

@@ -45,17 +45,18 @@ fn exchange(world: &World, round: usize) -> Result<()> {
     })
 }
 
-/// Keeps up traffic until rank 0 has sent more than probes on `rail`.
+/// Keeps up traffic until rank 0 has sent and received more than probes on `rail`.
 fn exchange_until_used(world: &World, rail: u8) -> Result<()> {
-    let sent = || -> usize {
+    let carried = || -> [usize; 2] {
         let table = std::fs::read_to_string("/proc/self/net/dev").unwrap();
         let row = table.lines().find_map(|line| line.trim().strip_prefix(&format!("rail{rail}:"))).unwrap();
-        row.split_whitespace().nth(8).unwrap().parse().unwrap()
+        [0, 8].map(|column| row.split_whitespace().nth(column).unwrap().parse().unwrap())
     };
-    let before = sent();
+    let before = carried();
     for round in 0.. {
         exchange(world, round)?;
-        let mut is_used = [u8::from(sent() > before + (4 << 20))];
+        let mut is_used =
+            [u8::from(carried().into_iter().zip(before).all(|(now, before)| now > before + (4 << 20)))];
         world.broadcast(0, &mut is_used)?;
         if is_used == [1] {
             break;
@@ -80,6 +81,8 @@ fn a_job_outlives_one_rail_falling_silent_and_then_the_other_going_down() {
             exchange_until_used(world, 0)?;
             ip(world, "link set rail1 down");
             pause("a dead port")?;
+            // Rail 1 carries only stripes, and may have had no share of the last round.
+            (1..4).try_for_each(|round| exchange(world, round))?;
             ip(world, "link set rail1 up");
             exchange_until_used(world, 1)
         },

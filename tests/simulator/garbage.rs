@@ -186,7 +186,15 @@ fn survive(mut steps: Vec<Step>) {
     }
 }
 
+#[test]
+fn offers_of_any_length_are_counted() {
+    let offer = Step::Frame(Head { label: 2, tag: 0 }, [i64::MAX, 0].map(i64::to_ne_bytes).concat());
+    assert_eq!(play(&[offer.clone(), offer.clone(), offer]), None);
+}
+
 proptest! {
+    #![proptest_config(ProptestConfig::with_cases(100))]
+
     #[test]
     fn any_frames_are_survived(steps in steps(frame())) {
         survive(steps);

@@ -41,7 +41,7 @@ impl Cluster {
         from.fill(data);
         let receive = self.enter(Peer(1)).post_receive(to(0).into(), into.target());
         let send = self.enter(Peer(0)).send(to(1), from.source(), Mode::Synchronous).unwrap();
-        while self.ranks[0].tagged.is_pending(send) {
+        while self.ranks[0].tagged.is_pending(send) || self.ranks[1].tagged.is_pending(receive) {
             assert!(self.now() - start < 100 * NOTICING, "it hangs");
             self.pass(10 + (self.now() - start) / 200);
         }
@@ -70,6 +70,7 @@ fn rails_that_claim_one_speed_share_large_messages_by_their_true_rates() {
         // Read in place, and copied.
         for refusal_chance in [0, 1] {
             let mut cluster = pair(Faults { rails: 3, rates, refusal_chance, ..Faults::NONE });
+            // Packets are delivered in order, so they cannot make up for one so slow.
             if refusal_chance == 1 && rates[2] == 1 {
                 cluster.silence(2, FOR_EVER);
                 cluster.chat();
@@ -117,6 +118,7 @@ fn the_last_resort_serves_only_while_all_other_rails_are_down() {
 #[test]
 fn with_no_rail_left_a_rank_waits_for_the_stated_time_and_then_names_rank_host_and_devices() {
     let mut cluster = pair(Faults { rails: 2, ..Faults::NONE });
+    cluster.transfer(8);
     let patience = PATIENCE.as_micros() as Time;
     for outage in [patience * 3 / 4, patience * 3 / 4, FOR_EVER] {
         (0..2).for_each(|rail| cluster.silence(rail, outage));

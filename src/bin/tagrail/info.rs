@@ -39,7 +39,7 @@ pub fn main() -> Result<u8> {
     let no_tcp = match in_force.links.tcp {
         true => addresses
             .is_empty()
-            .then_some("no interface but loopback is up, so TCP reaches only this machine"),
+            .then_some("no interface but loopback has an address, so TCP reaches only this machine"),
         false => Some("TAGRAIL_LINKS leaves out tcp; add it"),
     };
     let status = u8::from(!stops_all.is_empty());

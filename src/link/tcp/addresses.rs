@@ -57,11 +57,14 @@ impl fmt::Display for Interface {
 
 /// The addresses of the interfaces that are up, but for loopback and link-local ones. The fastest come first.
 pub fn interfaces() -> Result<Vec<Interface>> {
-    let all =
+    let mut all =
         if_addrs::get_if_addrs().map_err(|cause| Error::system("list the network interfaces", cause))?;
-    let usable = all.into_iter().filter(|found| found.is_oper_up() && !found.is_loopback());
-    let mut interfaces: Vec<_> = usable
-        .filter(|found| found.ip().is_ipv4() || !found.is_link_local())
+    all.retain(|found| !found.is_loopback() && (found.ip().is_ipv4() || !found.is_link_local()));
+    // If none has a carrier, the job can still wait for one.
+    let has_carrier = all.iter().any(if_addrs::Interface::is_oper_up);
+    let mut interfaces: Vec<_> = all
+        .into_iter()
+        .filter(|found| found.is_oper_up() || !has_carrier)
         .map(|found| {
             let (ip, prefix) = match found.addr {
                 IfAddr::V4(four) => (four.ip.to_ipv6_mapped(), 96 + four.prefixlen),

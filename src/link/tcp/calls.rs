@@ -20,7 +20,7 @@ use crate::link::{Key, Rail};
 /// The time between two checks of the connections that wait for the other end.
 const CHECK: Duration = Duration::from_millis(100);
 /// Checks with no answer from the other kernel after which a rail is down: if there are others, and if not.
-const SILENT_CHECKS: u32 = 7;
+const SILENT_CHECKS: u32 = 8;
 const LONELY_CHECKS: u32 = 30;
 /// The same for a kernel that answers and a rank that does not, as on a crowded node.
 const UNGREETED_CHECKS: u32 = 200;
@@ -90,7 +90,8 @@ impl Tcp {
     fn add(&mut self, stream: Stream, phase: Phase, epoch: u64) -> Result<usize> {
         let (peer, rail, index) = (stream.peer, stream.rail, self.connections.vacant_key());
         let name = EventData::new_u64(index as u64);
-        self.desk()
+        self.relist()
+            .and_then(|()| self.desk())
             .and_then(|desk| epoll::add(&desk.epoll, &stream.socket, name, EventFlags::IN))
             .map_err(|cause| Error::system(&format!("watch the connection to {peer}"), cause))?;
         let line = self.line(peer, rail);
@@ -218,6 +219,7 @@ impl Tcp {
         let _ = epoll::delete(&desk(&mut self.desk).epoll, &socket);
         let _ = rustix::net::shutdown(&socket, Shutdown::Both);
         self.line(peer, rail).connection = None;
+        self.direct_polls = 0;
         self.notices.extend(reads.into_iter().map(|(_, token)| Notice::ReadFailed(token)));
     }
 
@@ -243,8 +245,8 @@ impl Tcp {
         connection.silent_checks += 1;
         let most = match (&connection.phase, tcp::delivery(&connection.stream.socket)) {
             // Long enough for the second SYN, which leaves after a second.
-            (Phase::Connecting(_), _) => patience + 4,
-            (_, Delivery::Unanswered(time)) if time >= CHECK => patience,
+            (Phase::Connecting(_), _) => patience + 3,
+            (_, Delivery::Going(time)) if time >= CHECK => patience,
             (Phase::Greeting(..), _) => UNGREETED_CHECKS,
             (Phase::Open, delivery) => {
                 let (stream, is_done) = (&mut connection.stream, delivery == Delivery::Done);

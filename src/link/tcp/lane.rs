@@ -20,6 +20,10 @@ use crate::base::{Error, ErrorKind, LaneId, Peer, PeerMap, Result};
 use crate::link::{Card, Events, Link, Rail, Rating, Remote, garbled};
 use crate::memory::Region;
 
+/// A lane's only connection leaves the epoll set after so many polls with no sleep, since to be in it adds a
+/// tenth to the time of a short message.
+const UNLISTING_POLLS: u32 = 1024;
+
 /// What the link's user has yet to be told.
 pub enum Notice {
     Broken(Peer, Rail),
@@ -43,6 +47,8 @@ pub struct Tcp {
     pub(super) is_watching: bool,
     pub(super) next_check: Option<Duration>,
     pub(super) desk: Option<Desk>,
+    /// Of its only connection, since it last had another or asked to be woken.
+    pub(super) direct_polls: u32,
     exposures: Exposures,
     last_key: u64,
     pub(super) lane: LaneId,
@@ -63,6 +69,7 @@ impl Tcp {
             desk,
             exposures,
             last_key,
+            direct_polls: 0,
             lane,
             switchboard,
         }
@@ -75,6 +82,18 @@ impl Tcp {
             self.desk = Some(Desk { epoll, haste: Haste::new(shared)?, scratch: vec![0; SCRATCH_BYTES] });
         }
         Ok(self.desk.as_ref().expect("it was just made"))
+    }
+
+    /// Puts the only connection back in the epoll set, if it has left.
+    pub(super) fn relist(&mut self) -> Result<(), Errno> {
+        let has_left = std::mem::take(&mut self.direct_polls) >= UNLISTING_POLLS;
+        let Some((index, only)) = self.connections.iter().next().filter(|_| has_left) else { return Ok(()) };
+        epoll::add(
+            &desk(&mut self.desk).epoll,
+            &only.stream.socket,
+            EventData::new_u64(index as u64),
+            EventFlags::IN,
+        )
     }
 
     /// The rail's connection, in any phase.
@@ -97,10 +116,11 @@ impl Tcp {
 
     #[inline]
     fn after_write(&mut self, index: usize, outcome: Result<(), Errno>) {
+        let has_output = self.connections[index].stream.has_output();
+        let outcome = outcome.and_then(|()| if has_output { self.relist() } else { Ok(()) });
         let (connection, desk) = (&mut self.connections[index], desk(&mut self.desk));
         (connection.is_watched, self.is_watching) = (true, true);
         desk.haste.stir();
-        let has_output = connection.stream.has_output();
         if let Err(cause) = outcome.and_then(|()| connection.await_room(&desk.epoll, index, has_output)) {
             self.lose(index, cause);
         }
@@ -133,6 +153,10 @@ impl Tcp {
             && only.is_open()
             && !only.stream.has_output()
         {
+            self.direct_polls = self.direct_polls.saturating_add(1);
+            if self.direct_polls == UNLISTING_POLLS {
+                let _ = epoll::delete(&desk(&mut self.desk).epoll, &only.stream.socket);
+            }
             return self.serve(index, events);
         }
         let mut ready = [MaybeUninit::uninit(); 32];
@@ -283,10 +307,12 @@ impl Link for Tcp {
     }
 
     fn arm(&mut self) -> Result<()> {
+        let failure = |cause| Error::system("watch the TCP sockets", cause);
+        self.relist().map_err(failure)?;
         let Some(desk) = &mut self.desk else { return Ok(()) };
         desk.haste.stir();
         let name = EventData::new_u64(self.lane.index() as u64);
         epoll::modify(&self.switchboard.epoll, &desk.epoll, name, EventFlags::IN | EventFlags::ONESHOT)
-            .map_err(|cause| Error::system("watch the TCP sockets", cause))
+            .map_err(failure)
     }
 }

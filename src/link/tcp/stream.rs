@@ -119,6 +119,13 @@ impl Stream {
             }
             return Ok(count);
         }
+        // To copy one packet behind its word costs less than to have the kernel gather the two.
+        if let [packet] = packets {
+            self.queue(PACKET, packet);
+            let written = or_none(rustix::net::send(&self.socket, &self.first, SendFlags::NOSIGNAL))?;
+            self.first.drain(..written);
+            return Ok(1);
+        }
         let words: SmallVec<_, BATCH> = packets.iter().map(|packet| word(PACKET, packet.len())).collect();
         let parts: SmallVec<_, { 2 * BATCH }> = words
             .iter()
