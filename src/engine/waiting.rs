@@ -102,8 +102,9 @@ impl Core {
         let mut patience = Patience::default();
         while lane.tagged.is_pending(id) {
             let mut is_busy = false;
-            for _ in 0..self.polls_per_round() {
+            for polls_left in (0..self.polls_per_round()).rev() {
                 match self.poll(cell, &mut lane) {
+                    Ok(false) if polls_left == 0 => {}
                     Ok(false) => std::hint::spin_loop(),
                     Ok(true) if lane.tagged.is_pending(id) => is_busy = true,
                     _ => return lane,
@@ -229,6 +230,10 @@ impl Core {
     /// Yields, and learns from the scheduler whether others need this core. No launcher has to say so.
     fn give_way(&self) {
         std::thread::yield_now();
+        // SoftRoCE's threads wait for the core whenever a packet is under way, too seldom for the count.
+        if self.adapter.as_ref().is_some_and(|adapter| adapter.needs_the_core()) {
+            return;
+        }
         let (yields, mut preemptions) = YIELDS.get();
         if (yields + 1).is_multiple_of(YIELDS_PER_LOOK) {
             let before = std::mem::replace(&mut preemptions, tagrail_sys::thread::preemptions());

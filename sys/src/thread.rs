@@ -2,6 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex};
 use std::thread::{Builder, JoinHandle};
 
 /// How often the calling thread has lost its core while it could have run on, yields included.
@@ -24,5 +25,18 @@ pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -
         let thread = Builder::new().name(name.into()).spawn(work);
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
         thread
+    }
+}
+
+/// Does `work` on a thread of its own, or here if there is none to be had.
+pub fn run_apart(name: &str, work: impl FnOnce() + Send + 'static) {
+    let work = Arc::new(Mutex::new(Some(work)));
+    let run = move || {
+        if let Some(work) = work.lock().ok().and_then(|mut work| work.take()) {
+            work();
+        }
+    };
+    if spawn_without_signals(name, run.clone()).is_err() {
+        run();
     }
 }

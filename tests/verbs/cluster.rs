@@ -57,6 +57,14 @@ impl Plan {
         Self { seed, nodes, settings, pin_limit: None }
     }
 
+    /// A rank on each InfiniBand node, with so many `ports` on one fabric.
+    pub fn with_ports(ports: &[u16], seed: u64) -> Self {
+        let node = |(number, &count): (u16, _)| {
+            (1..=count).map(|port| Model::infiniband(10 * number + port)).collect()
+        };
+        Self { nodes: (0..).zip(ports).map(node).collect(), ..Self::new(0, seed) }
+    }
+
     pub fn start<U: User>(self) -> Cluster<U> {
         self.try_start().unwrap()
     }
@@ -104,6 +112,15 @@ impl<U: User> Rank<U> {
     pub fn counters(&mut self) -> Counters {
         self.user.link().counters().next().map(|(_, counters)| *counters).unwrap_or_default()
     }
+
+    /// The bytes that it has read on a device.
+    pub fn bytes_read(&mut self, device: &str) -> u64 {
+        self.user
+            .link()
+            .counters()
+            .find(|(name, _)| *name == device)
+            .map_or(0, |(_, counters)| counters.read.bytes)
+    }
 }
 
 impl<U: User> Cluster<U> {
@@ -145,7 +162,8 @@ impl<U: User> Cluster<U> {
     }
 
     pub fn run_to_failure(&mut self) -> Error {
-        self.try_run(|_| false).unwrap_err()
+        self.fabric.state().is_ending = true;
+        (0..200_000).try_for_each(|_| self.step()).unwrap_err()
     }
 
     pub fn total(&mut self, count: impl Fn(Counters) -> u64) -> u64 {
@@ -167,6 +185,8 @@ impl<U> Drop for Cluster<U> {
 pub struct Heard {
     pub packets: Vec<(Peer, Vec<u8>)>,
     pub broken: Vec<Peer>,
+    /// Why each rail went down.
+    pub causes: Vec<String>,
     pub reads: Vec<(u64, bool)>,
 }
 
@@ -180,7 +200,8 @@ impl Events for Heard {
         self.broken.push(peer);
     }
 
-    fn down(&mut self, peer: Peer, rail: Rail, _: &str) {
+    fn down(&mut self, peer: Peer, rail: Rail, cause: &str) {
+        self.causes.push(cause.into());
         self.broken(peer, rail);
     }
 

@@ -75,14 +75,6 @@ fn an_address_that_both_nodes_have_does_not_mislead_them() {
 }
 
 #[test]
-fn a_connection_uses_the_ports_that_reach_each_other() {
-    let on = |network, lid| Model { network, ..Model::infiniband(lid) };
-    let mut cluster = two_nodes(vec![on(1, 1), on(2, 2)], vec![on(3, 3), on(4, 4), on(2, 5)]).start();
-    talk(&mut cluster);
-    assert_eq!([0, 1].map(|rank| devices_used(&mut cluster, rank)), [["double1"], ["double2"]]);
-}
-
-#[test]
 fn the_devices_setting_chooses_a_device() {
     let mut plan = two_nodes([1, 2].map(Model::infiniband).into(), [3, 4].map(Model::infiniband).into());
     plan.settings.devices = vec![DeviceChoice { name: "Double1".into(), port: Some(1) }];
@@ -110,37 +102,18 @@ fn infiniband_does_not_reach_roce() {
     assert_mentions(&cluster.try_send(0, 1, b"").unwrap_err(), &["rank 1", "link layer"]);
 }
 
-fn impatient() -> Cluster<Bare> {
-    let mut plan = Plan::new(2, 1);
-    plan.settings.peer_timeout = Duration::from_secs(8);
-    plan.start()
-}
-
 #[test]
-fn a_caller_without_the_key_gets_no_queue_pair_and_fails_at_the_timeout() {
-    let mut cluster = impatient();
+fn a_caller_without_the_key_gets_no_queue_pair_and_its_rail_is_down_in_a_second() {
+    let mut cluster = Plan::new(2, 1).start::<Bare>();
     cluster.cards[1].key.0[15] ^= 1;
     cluster.send(0, 1, b"let me in");
-    let error = cluster.run_to_failure();
-    assert_eq!(error.kind(), ErrorKind::Unreachable);
-    assert_mentions(&error, &["rank 1", "double0", "8s", "TAGRAIL_PEER_TIMEOUT"]);
-    assert!((8..10).contains(&cluster.now().as_secs()));
-    assert_eq!(cluster.fabric.state().reliable_pairs(), 1);
-}
-
-#[test]
-fn a_path_that_carries_only_handshakes_fails_at_the_timeout_too() {
-    let mut cluster = impatient();
-    cluster.fabric.state().faults.longest_packet = Some(1000);
-    cluster.send(0, 1, &[0; 2000]);
-    let outcome = cluster.try_run(|cluster| {
-        if cluster.user(0).heard.broken.pop().is_some() {
-            cluster.send(0, 1, &[0; 2000]);
-        }
-        false
-    });
-    assert_mentions(&outcome.unwrap_err(), &["rank 1", "not acknowledged"]);
-    assert!((8..12).contains(&cluster.now().as_secs()));
+    cluster.user(0).unsent[1].clear();
+    cluster.run(|cluster| cluster.user(0).heard.causes == ["it does not answer"]);
+    assert!((1000..1200).contains(&cluster.now().as_millis()));
+    assert_eq!(cluster.fabric.state().seen.most_pairs_on_a_device, 1);
+    cluster.run_for(Duration::from_secs(5));
+    assert_eq!(cluster.user(0).heard.causes.len(), 1);
+    assert_eq!(cluster.fabric.state().reliable_pairs(), 0);
 }
 
 #[test]
@@ -152,7 +125,7 @@ fn a_removed_peer_holds_nothing_and_can_come_back() {
             // In odd rounds the other end never hears of the removal.
             cluster.fabric.state().faults.is_black = round % 2 == 1;
             cluster.user(0).link.remove_peer(Peer(1));
-            cluster.run_for(Duration::from_millis(50));
+            cluster.run_for(Duration::from_millis(100));
             assert_eq!(cluster.fabric.state().reliable_pairs(), round % 2);
             cluster.fabric.state().faults.is_black = false;
         }

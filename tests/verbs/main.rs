@@ -10,4 +10,5 @@ mod double;
 mod host;
 mod messages;
 mod packets;
+mod rails;
 mod reads;

@@ -16,9 +16,9 @@ use crate::double::{Faults, Opened};
 use crate::host::VirtualHost;
 
 /// A rank that checks each message against the one that was sent in its turn.
-struct Stack {
+pub struct Stack {
     tagged: Tagged<Verbs<Opened>>,
-    host: Arc<VirtualHost>,
+    pub host: Arc<VirtualHost>,
     /// Each unfinished request, its buffer, and for a receive the seed of what must arrive.
     pending: Vec<(RequestId, Vec<u8>, Option<u64>)>,
 }
@@ -64,7 +64,7 @@ impl User for Stack {
 
 impl Cluster<Stack> {
     /// Posts both ends of a message. All have one tag, so any that is out of order has the wrong bytes.
-    fn post(&mut self, from: usize, to: usize, seed: u64, bytes: usize, mode: Mode) {
+    pub fn post(&mut self, from: usize, to: usize, seed: u64, bytes: usize, mode: Mode) {
         let (data, mut room) = (pattern(seed, bytes), vec![0; bytes]);
         // SAFETY: `pending` keeps both buffers until their requests end.
         let (source, target) = unsafe {
@@ -83,11 +83,11 @@ impl Cluster<Stack> {
         receiver.pending.push((id, room, Some(seed)));
     }
 
-    fn visit_all(&mut self) {
+    pub fn visit_all(&mut self) {
         (0..self.ranks.len()).for_each(|rank| self.visit(rank));
     }
 
-    fn finish(&mut self) {
+    pub fn finish(&mut self) {
         self.visit_all();
         self.run(|cluster| {
             cluster.ranks.iter().all(|rank| rank.user.pending.is_empty() && rank.user.tagged.is_settled())
@@ -95,7 +95,7 @@ impl Cluster<Stack> {
     }
 
     /// Messages of every protocol between random ranks.
-    fn chatter(&mut self, seed: u64, count: u64) {
+    pub fn chatter(&mut self, seed: u64, count: u64) {
         let (mut random, ranks) = (fastrand::Rng::with_seed(seed), self.ranks.len());
         for number in 0..count {
             let from = random.usize(..ranks);
@@ -122,10 +122,11 @@ fn messages_survive_churn_crossings_lost_datagrams_and_broken_connections() {
     let mut counts = HashMap::<&str, u64>::new();
     for seed in 0..48 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut plan = Plan::new(random.u16(2..7), seed);
+        let ports: Vec<_> = (0..random.u16(2..7)).map(|_| random.u16(1..=1 + seed as u16 % 3)).collect();
+        let mut plan = Plan::with_ports(&ports, seed);
         plan.settings.max_queue_pairs = random.choice([2, 3, 256]).unwrap();
         plan.settings.send_queue_depth = random.choice([4, 5, 64]).unwrap();
-        plan.pin_limit = random.choice([None, None, Some(64 << 10), Some(1 << 20)]).unwrap();
+        plan.pin_limit = random.choice([None, None, Some(64 << 10 << (seed % 3)), Some(1 << 20)]).unwrap();
         let mut cluster = plan.start::<Stack>();
         cluster.fabric.state().faults = Faults {
             datagrams: random.choice([0.0, 0.3]).unwrap(),

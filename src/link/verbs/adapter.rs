@@ -1,57 +1,42 @@
-//! What a rank's lanes share: its devices, their mailboxes, and the one descriptor that the service
-//! thread sleeps on.
+//! What a rank's lanes share: its devices, and the one descriptor that the service thread sleeps on.
 
 use std::io;
-use std::mem::{MaybeUninit, take};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
-use tagrail_sys::verbs::{Device, Driver, Event, Path, System, SystemDevice};
+use tagrail_sys::verbs::{Device, Driver, Path, System, SystemDevice};
 
-use super::contact::Way;
 use super::device_error;
 use super::mailbox::Mailbox;
+use super::pairing::Way;
 use super::pins::Pins;
 use super::ports::{self, PortSurvey};
-use super::wire::{Datagram, Endpoint, family};
+use super::post::{MAILBOX_TAG, Post};
+use super::wire::{Endpoint, family};
 use crate::base::{Error, ErrorKind, LANES, LaneId, Peer, Result, Settings};
 use crate::hardware::nearest_devices;
 use crate::link::Key;
 use crate::memory::{Heap, Watch};
 
-/// A lane's queues are tagged with its number, and those of mailboxes with this.
-const MAILBOX_TAG: usize = LANES;
 /// In the epoll set, a device's descriptors go by its number, and the others by these.
 const BELL: u64 = u64::MAX;
 const MEMORY_WATCH: u64 = BELL - 1;
-/// Past this many letters for a lane, datagrams are dropped. Their senders repeat them.
-const INBOX_LETTERS: usize = 4096;
-
-/// What the service thread leaves for a lane.
-pub enum Letter {
-    Datagram(Datagram),
-    Event { device: usize, event: Event },
-}
 
 pub struct NamedDevice<D> {
     pub name: String,
     pub device: D,
+    /// Why it is beyond use, once it is.
+    pub loss: OnceLock<String>,
 }
 
 /// Where an [`Endpoint`] is on this node.
-struct Place {
-    port: u8,
-    mailbox: usize,
-}
-
-struct Post<D: Device> {
-    mailboxes: Vec<Mailbox<D>>,
-    /// By endpoint. An address that goes and comes back may get another index.
-    gid_indexes: Vec<u8>,
-    inboxes: [Vec<Letter>; LANES],
+pub struct Place {
+    pub port: u8,
+    pub mailbox: usize,
 }
 
 /// A rank's RDMA ports.
@@ -63,12 +48,12 @@ pub struct Adapter<D: Device = SystemDevice> {
     /// Those of the nearest device first.
     pub(super) endpoints: Vec<Endpoint>,
     pub(super) pins: Pins<D>,
-    places: Vec<Place>,
-    post: Mutex<Post<D>>,
-    has_letters: [AtomicBool; LANES],
+    pub(super) places: Vec<Place>,
+    pub(super) post: Mutex<Post<D>>,
+    pub(super) has_letters: [AtomicBool; LANES],
     is_summoned: [AtomicBool; LANES],
     bell: OwnedFd,
-    epoll: OwnedFd,
+    pub(super) epoll: OwnedFd,
 }
 
 /// A panic elsewhere leaves this state usable, and must not hide behind a second one.
@@ -107,11 +92,15 @@ impl<D: Device> Adapter<D> {
             ports::check_ports(settings, &survey)?;
             obstacles.extend(survey.obstacles());
             let usable: Vec<_> = survey.ports.iter().filter(|port| port.obstacle.is_none()).collect();
-            let Some(device) = device.filter(|_| !usable.is_empty()) else { continue };
+            let Some(device) =
+                device.filter(|_| !usable.is_empty() && adapter.devices.len() < Endpoint::DEVICES)
+            else {
+                continue;
+            };
             for descriptor in device.descriptors() {
                 adapter.watch(descriptor, adapter.devices.len() as u64).map_err(system)?;
             }
-            adapter.devices.push(NamedDevice { name: survey.name.clone(), device });
+            adapter.devices.push(NamedDevice { name: survey.name.clone(), device, loss: OnceLock::new() });
             usable.into_iter().try_for_each(|port| adapter.add_port(port))?;
         }
         if adapter.endpoints.is_empty() && !settings.devices.is_empty() {
@@ -130,11 +119,7 @@ impl<D: Device> Adapter<D> {
             endpoints: Vec::new(),
             pins,
             places: Vec::new(),
-            post: Mutex::new(Post {
-                mailboxes: Vec::new(),
-                gid_indexes: Vec::new(),
-                inboxes: Default::default(),
-            }),
+            post: Mutex::new(Post::new()),
             has_letters: Default::default(),
             is_summoned: Default::default(),
             bell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
@@ -155,22 +140,24 @@ impl<D: Device> Adapter<D> {
     /// Gives a port of the last device a mailbox, and lists its addresses.
     fn add_port(&mut self, survey: &PortSurvey) -> Result<()> {
         let (PortSurvey { number, port, chosen, .. }, last) = (survey, self.devices.len() - 1);
-        let NamedDevice { name, device } = &self.devices[last];
+        let NamedDevice { name, device, .. } = &self.devices[last];
         let mailbox = Mailbox::new(device, *number, self.pins.mailbox_bytes(), MAILBOX_TAG)
             .map_err(|cause| self.refusal(name, "open a port", Mailbox::<D>::least_bytes(), cause))?;
-        let mut post = lock(&self.post);
+        let (mut post, flag) = (lock(&self.post), |is_set: bool, flag: u8| if is_set { flag } else { 0 });
         for (index, gid) in (self.endpoints.len()..=u8::MAX.into()).zip(chosen) {
             self.endpoints.push(Endpoint {
                 gid: gid.bytes,
                 mailbox: mailbox.number(),
                 message_bytes: port.message_bytes,
+                megabits_per_second: port.megabits_per_second,
                 lid: port.lid,
                 index: index as u8,
                 device: last as u8,
                 family: ports::family(port, gid),
                 mtu_log2: port.mtu_bytes.ilog2() as u8,
                 reads_served: device.limits().reads_served,
-                flags: if port.needs_global_route { Endpoint::NEEDS_GLOBAL_ROUTE } else { 0 },
+                flags: flag(port.needs_global_route, Endpoint::NEEDS_GLOBAL_ROUTE)
+                    | flag(device.limits().is_software, Endpoint::IS_SOFTWARE),
             });
             self.places.push(Place { port: *number, mailbox: post.mailboxes.len() });
             post.gid_indexes.push(gid.index);
@@ -214,84 +201,16 @@ impl<D: Device> Adapter<D> {
             match event.data.u64() {
                 BELL => drop(rustix::io::read(&self.bell, &mut [0; 8])),
                 MEMORY_WATCH => self.pins.prune_cache(),
-                device => self.take_events(device as usize, &mut lanes)?,
+                device => {
+                    if let Err(cause) = self.take_events(device as usize, &mut lanes) {
+                        self.lose(device as usize, &cause);
+                    }
+                }
             }
         }
         Ok(std::array::from_fn(|lane| {
             lanes[lane] | self.is_summoned[lane].swap(false, Relaxed) | self.has_letters[lane].load(Relaxed)
         }))
-    }
-
-    fn take_events(&self, number: usize, lanes: &mut [bool; LANES]) -> Result<()> {
-        let NamedDevice { name, device } = &self.devices[number];
-        while let Some(event) =
-            device.next_event().map_err(|cause| device_error(name, "read events", cause))?
-        {
-            match event {
-                Event::Completed(MAILBOX_TAG) | Event::PairFailed(MAILBOX_TAG, _) => {
-                    let post = &mut *lock(&self.post);
-                    let mut mailboxes: Vec<_> =
-                        self.places_on(number).map(|(_, place)| place.mailbox).collect();
-                    mailboxes.dedup();
-                    let outcome = mailboxes.into_iter().try_for_each(|mailbox| {
-                        post.mailboxes[mailbox].arm()?;
-                        self.collect(post, mailbox)
-                    });
-                    outcome.map_err(|cause| device_error(name, "receive handshakes", cause))?;
-                }
-                Event::Completed(lane) => lanes[lane] = true,
-                Event::ReceivesLow(lane) | Event::PairFailed(lane, _) | Event::LastReceive(lane, _) => {
-                    if let Some(inbox) = lock(&self.post).inboxes.get_mut(lane) {
-                        inbox.push(Letter::Event { device: number, event });
-                        self.has_letters[lane].store(true, Relaxed);
-                    }
-                }
-                Event::PortChanged => self.find_gids(number),
-                Event::Fatal(why) => {
-                    return Err(Error::new(ErrorKind::Device, format!("{name} is lost: {why}")));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn places_on(&self, device: usize) -> impl Iterator<Item = (&Endpoint, &Place)> {
-        self.endpoints
-            .iter()
-            .zip(&self.places)
-            .filter(move |(endpoint, _)| usize::from(endpoint.device) == device)
-    }
-
-    fn find_gids(&self, device: usize) {
-        for (endpoint, place) in self.places_on(device) {
-            let Ok(port) = self.devices[device].device.port(place.port) else { continue };
-            let mut gids = port.gids.iter().filter(|gid| ports::family(&port, gid) == endpoint.family);
-            if let Some(gid) = gids.find(|gid| gid.bytes == endpoint.gid) {
-                lock(&self.post).gid_indexes[usize::from(endpoint.index)] = gid.index;
-            }
-        }
-    }
-
-    fn collect(&self, post: &mut Post<D>, mailbox: usize) -> io::Result<()> {
-        post.mailboxes[mailbox].collect(|bytes| {
-            let Some(datagram) = Datagram::decode(bytes, &self.key, &self.endpoints) else { return };
-            let lane = usize::from(datagram.lane);
-            if post.inboxes[lane].len() < INBOX_LETTERS {
-                post.inboxes[lane].push(Letter::Datagram(datagram));
-                self.has_letters[lane].store(true, Relaxed);
-            }
-        })
-    }
-
-    #[inline]
-    pub(super) fn has_letters(&self, lane: LaneId) -> bool {
-        self.has_letters[lane.index()].load(Relaxed)
-    }
-
-    pub(super) fn take_letters(&self, lane: LaneId) -> Vec<Letter> {
-        let mut post = lock(&self.post);
-        self.has_letters[lane.index()].store(false, Relaxed);
-        take(&mut post.inboxes[lane.index()])
     }
 
     /// Has the service thread visit `lane`, whose timers must run even if the program goes off to compute.
@@ -316,15 +235,17 @@ impl<D: Device> Adapter<D> {
         Path { port: self.places[local].port, lid: theirs.lid, global }
     }
 
-    /// Sends a datagram, which may be lost. An error says why it was.
-    pub(super) fn transmit(&self, way: &Way, datagram: &Datagram) -> io::Result<()> {
-        let route = self.devices[self.device_of(way)].device.route(&self.path(way))?;
-        let (post, mailbox) = (&mut *lock(&self.post), self.places[usize::from(way.local)].mailbox);
-        // Whatever this collects has also raised the mailbox's event, so the service thread will hear of it.
-        if !post.mailboxes[mailbox].has_room() {
-            self.collect(post, mailbox)?;
+    /// The name of the port at which `way` starts.
+    pub(super) fn port_name(&self, way: &Way) -> String {
+        let NamedDevice { name, device, .. } = &self.devices[self.device_of(way)];
+        match device.limits().ports {
+            1 => name.clone(),
+            _ => format!("{name}:{}", self.places[usize::from(way.local)].port),
         }
-        post.mailboxes[mailbox].send(datagram, route, way.remote.mailbox);
-        Ok(())
+    }
+
+    /// Whether the kernel's threads carry this rank's data, and so need its core.
+    pub fn needs_the_core(&self) -> bool {
+        self.devices.iter().any(|named| named.device.limits().is_software)
     }
 }

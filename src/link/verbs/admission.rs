@@ -1,6 +1,7 @@
 //! Who gets a queue pair next, and which connection closes to make room.
 //!
-//! Calls may hold only half of a lane's queue pairs, so ranks that all call at once can still answer.
+//! Calls may hold only half of a lane's queue pairs, so ranks that all call at once can still answer. Calls
+//! on rails that are down may hold an eighth, so that they do not keep the others waiting.
 
 use std::io;
 
@@ -8,39 +9,41 @@ use tagrail_sys::verbs::{Device, ReliablePair};
 
 use super::adapter::NamedDevice;
 use super::connection::{Connection, Phase};
-use super::contact::Way;
+use super::contact::Track;
 use super::lane::Verbs;
+use super::pairing::Way;
 use super::station::{FEWEST_PAIRS, Station};
-use crate::base::{Peer, Result};
+use crate::base::{Error, ErrorKind, Result};
 
 impl<D: Device> Verbs<D> {
-    /// Sees to it that there will be an open connection to `peer`.
+    /// Sees to it that there will be an open connection to `track`.
     #[cold]
-    pub(super) fn want(&mut self, peer: Peer) -> Result<()> {
-        if !std::mem::replace(&mut self.contact(peer).is_wanted, true) {
-            self.line_up(peer);
+    pub(super) fn want(&mut self, track: Track) -> Result<()> {
+        if !std::mem::replace(&mut self.contacts[track].is_wanted, true) {
+            self.line_up(track);
             self.admit()?;
             self.hand_over();
         }
         Ok(())
     }
 
-    /// Puts `peer` in the line that its state calls for, if any.
-    pub(super) fn line_up(&mut self, peer: Peer) {
-        let contact = self.contacts.get_mut(peer).expect("the caller has the contact");
+    /// Puts `track` in the line that its state calls for, if any.
+    pub(super) fn line_up(&mut self, track: Track) {
+        let contact = &self.contacts[track];
         let line = match contact.knock {
             _ if contact.connection.is_some() => None,
             Some(_) => Some(Line::Answer),
-            None => (contact.needs_connection() && !contact.is_pausing).then_some(Line::Call),
+            None if contact.is_pausing || !contact.needs_connection() => None,
+            None => Some(if contact.is_down { Line::Probe } else { Line::Call }),
         };
-        self.move_to(peer, line);
+        self.move_to(track, line);
     }
 
-    pub(super) fn move_to(&mut self, peer: Peer, line: Option<Line>) {
-        let old = std::mem::replace(&mut self.contact(peer).line, line);
+    pub(super) fn move_to(&mut self, track: Track, line: Option<Line>) {
+        let old = std::mem::replace(&mut self.contacts[track].line, line);
         if old != line {
-            old.into_iter().for_each(|old| self.lines[old as usize].retain(|&other| other != peer));
-            line.into_iter().for_each(|line| self.lines[line as usize].push_back(peer));
+            old.into_iter().for_each(|old| self.lines[old as usize].retain(|&other| other != track));
+            line.into_iter().for_each(|line| self.lines[line as usize].push_back(track));
         }
         self.is_unsettled = true;
     }
@@ -49,10 +52,17 @@ impl<D: Device> Verbs<D> {
         self.connections.iter().filter(|(_, connection)| is_counted(connection)).count()
     }
 
-    /// How many in the line for calls could start now, if there were queue pairs.
-    fn possible_calls(&self) -> usize {
-        let calling = self.count(|connection| connection.phase == Phase::Calling);
-        (self.most_connections / 2).saturating_sub(calling).min(self.lines[Line::Call as usize].len())
+    /// How many in `line` could start now, if there were queue pairs.
+    fn ready(&self, line: Line) -> usize {
+        let waiting = self.lines[line as usize].len();
+        if waiting == 0 || line == Line::Answer {
+            return waiting;
+        }
+        let is_probe = line == Line::Probe;
+        let calling = self
+            .count(|other| other.phase == Phase::Calling && self.contacts[other.track].is_down == is_probe);
+        let share = if is_probe { self.most_connections.div_ceil(8) } else { self.most_connections / 2 };
+        share.saturating_sub(calling).min(waiting)
     }
 
     /// Moves the lines as far as they go.
@@ -61,16 +71,14 @@ impl<D: Device> Verbs<D> {
             return Ok(());
         }
         while self.connections.len() < self.most_connections {
-            let turn = match (self.lines[Line::Answer as usize].is_empty(), self.possible_calls()) {
-                (true, 0) => return Ok(()),
-                (false, 1..) if self.last_turn == Line::Answer => Line::Call,
-                (false, _) => Line::Answer,
-                (true, _) => Line::Call,
-            };
+            let mut turns =
+                Line::ALL.into_iter().cycle().skip(self.last_turn as usize + 1).take(Line::ALL.len());
+            let Some(turn) = turns.find(|&line| self.ready(line) > 0) else { return Ok(()) };
             self.last_turn = turn;
-            self.start(self.lines[turn as usize][0])?;
+            let track = self.lines[turn as usize][0];
+            self.start(track).or_else(|error| self.do_without(track, error))?;
         }
-        let waiting = self.lines[Line::Answer as usize].len() + self.possible_calls();
+        let waiting = Line::ALL.map(|line| self.ready(line)).into_iter().sum();
         let leaving = self.count(|connection| connection.phase == Phase::Closing || connection.is_dead());
         for _ in leaving..waiting {
             let ripe =
@@ -78,6 +86,19 @@ impl<D: Device> Verbs<D> {
             let Some((idlest, _)) = ripe.min_by_key(|(_, connection)| connection.used) else { break };
             self.close(idlest);
         }
+        Ok(())
+    }
+
+    /// Takes down a rail that can have no queue pair. No wait cures a memlock limit that allows none at all.
+    fn do_without(&mut self, track: Track, error: Error) -> Result<()> {
+        if error.kind() == ErrorKind::NoMemory
+            && self.counters.iter().all(|counters| counters.opened == 0)
+            && self.connections.is_empty()
+        {
+            return Err(error);
+        }
+        self.contacts[track].knock = None;
+        self.take_down(track, &error);
         Ok(())
     }
 
@@ -105,20 +126,24 @@ impl<D: Device> Verbs<D> {
         true
     }
 
-    /// Gives `peer` a queue pair, or finds that the lane must do with fewer.
-    fn start(&mut self, peer: Peer) -> Result<()> {
+    /// Gives `track` a queue pair, or finds that the lane must do with fewer.
+    fn start(&mut self, track: Track) -> Result<()> {
         let (adapter, forgotten) = (self.adapter.clone(), self.forgotten_epoch);
-        let contact = self.contact(peer);
+        let contact = &mut self.contacts[track];
         let (way, epoch) = match &contact.knock {
             Some(hello) => (Way::of(hello), hello.epoch),
             None => (contact.way(), contact.epoch.max(forgotten) + 1),
         };
         let number = adapter.device_of(&way);
+        let NamedDevice { name, device, loss } = &adapter.devices[number];
+        if let Some(loss) = loss.get() {
+            return Err(Error::new(ErrorKind::Device, loss.clone()));
+        }
         let station = match &mut self.stations[number] {
             Some(station) => station,
             absent => absent.insert(Station::new(&adapter, number, self.lane)?),
         };
-        let (NamedDevice { name, device }, held) = (&adapter.devices[number], self.connections.len());
+        let held = self.connections.len();
         self.most_connections = self.most_connections.min(station.shape.pairs as usize);
         if held >= self.most_connections {
             return Ok(());
@@ -135,11 +160,11 @@ impl<D: Device> Verbs<D> {
         };
         let key = (number, pair.number());
         let index =
-            self.connections.insert(Connection::new(pair, station.shape.depth, peer, number, way, epoch));
+            self.connections.insert(Connection::new(pair, station.shape.depth, track, number, way, epoch));
         self.numbers.insert(key, index);
-        self.move_to(peer, None);
-        let contact = self.contact(peer);
-        (contact.epoch, contact.connection, contact.owes_reset) = (epoch, Some(index), false);
+        self.move_to(track, None);
+        let contact = &mut self.contacts[track];
+        (contact.epoch, contact.connection) = (epoch, Some(index));
         match contact.knock.take() {
             Some(hello) => self.answer(index, &hello),
             None => self.call(index),
@@ -148,9 +173,15 @@ impl<D: Device> Verbs<D> {
     }
 }
 
-/// What a peer waits for a queue pair for.
+/// What a rail waits for a queue pair for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Line {
     Call,
     Answer,
+    /// A call on a rail that is down.
+    Probe,
+}
+
+impl Line {
+    const ALL: [Self; 3] = [Self::Call, Self::Answer, Self::Probe];
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use tagrail_sys::verbs::{Device, ReliablePair, Work};
 
-use super::contact::Way;
+use super::contact::Track;
 use super::counters::Counters;
+use super::pairing::Way;
 use super::pins::Pin;
 use super::reads::Read;
 use super::timer::Timer;
-use crate::base::Peer;
 
 /// After this many sends with no answer and no completion, frames start to share packets.
 const BURST: u32 = 3;
@@ -31,6 +31,8 @@ pub enum Phase {
     Halted,
     /// It waits for the completion of a last work request, behind which it has no other.
     Flushing,
+    /// It is quiet, and waits to hear that the other end is dead too.
+    Confirming,
 }
 
 /// What a work request keeps until it is known to have ended.
@@ -47,7 +49,7 @@ pub enum Held<D: Device> {
 pub struct Connection<D: Device> {
     // First, so that it stops before the memory in `posted` is released.
     pub pair: D::ReliablePair,
-    pub peer: Peer,
+    pub track: Track,
     pub device: usize,
     pub way: Way,
     pub epoch: u64,
@@ -64,6 +66,8 @@ pub struct Connection<D: Device> {
     pub has_carried_data: bool,
     pub said_goodbye: bool,
     pub heard_goodbye: bool,
+    /// Whether it has failed, and the other end has yet to confirm that.
+    pub owes_reset: bool,
     /// Whether its peer has been removed.
     pub is_orphan: bool,
     /// The rest of a read whose first pieces are posted.
@@ -79,10 +83,10 @@ pub struct Connection<D: Device> {
 }
 
 impl<D: Device> Connection<D> {
-    pub fn new(pair: D::ReliablePair, depth: u32, peer: Peer, device: usize, way: Way, epoch: u64) -> Self {
+    pub fn new(pair: D::ReliablePair, depth: u32, track: Track, device: usize, way: Way, epoch: u64) -> Self {
         Self {
             pair,
-            peer,
+            track,
             device,
             way,
             epoch,
@@ -95,6 +99,7 @@ impl<D: Device> Connection<D> {
             has_carried_data: false,
             said_goodbye: false,
             heard_goodbye: false,
+            owes_reset: false,
             is_orphan: false,
             reading: None,
             reads_posted: 0,
@@ -107,7 +112,7 @@ impl<D: Device> Connection<D> {
     }
 
     pub fn is_dead(&self) -> bool {
-        matches!(self.phase, Phase::Halted | Phase::Flushing)
+        matches!(self.phase, Phase::Halted | Phase::Flushing | Phase::Confirming)
     }
 
     #[inline]

@@ -1,46 +1,85 @@
-//! What a lane knows of a peer, with or without a connection: the ways to it, and how they have fared.
+//! What a lane knows of each rail to a peer, with or without a connection: its ways, and how they have fared.
 
-use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
 use super::admission::Line;
+use super::pairing::Way;
 use super::reads::Read;
-use super::wire::{Datagram, Endpoint, family};
-use crate::link::Key;
+use super::wire::Datagram;
+use crate::base::{Peer, PeerMap};
+use crate::link::{Key, Rail};
 
-/// A local endpoint, by its index, and a peer's that it may reach.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Way {
-    pub local: u8,
-    pub remote: Endpoint,
+/// One rail to one peer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Track {
+    pub peer: Peer,
+    pub rail: Rail,
 }
 
-impl Way {
-    /// The way back for an answer.
-    pub fn of(datagram: &Datagram) -> Self {
-        Self { local: datagram.to, remote: datagram.from }
+/// By peer and rail.
+#[derive(Default)]
+pub struct Contacts(PeerMap<Vec<Contact>>);
+
+impl Contacts {
+    /// The contact of `track`, made if need be for a peer with `key`.
+    pub fn learn(&mut self, track: Track, key: Key) -> &mut Contact {
+        let (rails, rail) = (self.0.get_or_insert_with(track.peer, Vec::new), usize::from(track.rail.0));
+        rails.resize_with(rails.len().max(rail + 1), || Contact { key, ..Contact::default() });
+        &mut rails[rail]
     }
 
-    /// Every pair of one family, likeliest first: on one subnet, then from the nearest device.
-    pub fn all(ours: &[Endpoint], theirs: &[Endpoint]) -> Vec<Self> {
-        let pairs = ours.iter().flat_map(|local| theirs.iter().map(move |remote| (local, remote)));
-        let mut pairs: Vec<_> = pairs.filter(|(local, remote)| local.family == remote.family).collect();
-        pairs.sort_by_key(|(local, remote)| {
-            // A GID has no netmask, so take the usual ones: /24 for IPv4, and /64.
-            let subnet_bytes = if local.family == family::ROCE_IPV4 { 15 } else { 8 };
-            let shared =
-                local.gid[..subnet_bytes].iter().zip(remote.gid).take_while(|(a, b)| *a == b).count();
-            (local.family, shared < subnet_bytes, local.device, Reverse(shared))
-        });
-        pairs.into_iter().map(|(local, &remote)| Self { local: local.index, remote }).collect()
+    #[inline]
+    pub fn get(&self, track: Track) -> Option<&Contact> {
+        self.0.get(track.peer)?.get(usize::from(track.rail.0))
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, track: Track) -> Option<&mut Contact> {
+        self.0.get_mut(track.peer)?.get_mut(usize::from(track.rail.0))
+    }
+
+    /// A peer's contacts, from rail 0.
+    pub fn of(&self, peer: Peer) -> impl Iterator<Item = &Contact> {
+        self.0.get(peer).into_iter().flatten()
+    }
+
+    pub fn tracks(&self, peer: Peer) -> impl Iterator<Item = Track> + use<> {
+        (0..self.of(peer).count() as u8).map(move |rail| Track { peer, rail: Rail(rail) })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Track, &Contact)> {
+        self.0.iter().flat_map(|(peer, rails)| self.tracks(peer).zip(rails))
+    }
+
+    pub fn remove(&mut self, peer: Peer) {
+        self.0.remove(peer);
+    }
+}
+
+const KNOWN: &str = "a rail is known before it is used, and until its peer is removed";
+
+impl Index<Track> for Contacts {
+    type Output = Contact;
+
+    #[inline]
+    fn index(&self, track: Track) -> &Contact {
+        self.get(track).expect(KNOWN)
+    }
+}
+
+impl IndexMut<Track> for Contacts {
+    #[inline]
+    fn index_mut(&mut self, track: Track) -> &mut Contact {
+        self.get_mut(track).expect(KNOWN)
     }
 }
 
 #[derive(Default)]
 pub struct Contact {
     pub key: Key,
-    /// The first is in use, or the next to try. There is always one.
+    /// The first is in use, or the next to try. There is none before a hello or the peer's card.
     pub ways: VecDeque<Way>,
     /// The highest that either end has used.
     pub epoch: u64,
@@ -53,11 +92,11 @@ pub struct Contact {
     pub line: Option<Line>,
     /// Whether it waits out a failure.
     pub is_pausing: bool,
-    /// Whether the peer has yet to confirm that the last connection is dead.
-    pub owes_reset: bool,
+    /// Whether it has been given up, and has not opened since.
+    pub is_down: bool,
     /// Reads that have not started.
     pub reads: VecDeque<Read>,
-    /// Since the peer was last known to be well: the failed connections, the hellos with no answer, the
+    /// Since the rail was last known to be well: the failed connections, the hellos with no answer, the
     /// time spent on both, and what went wrong last.
     pub failures: u32,
     pub unanswered: u32,
@@ -66,10 +105,6 @@ pub struct Contact {
 }
 
 impl Contact {
-    pub fn new(key: Key) -> Self {
-        Self { key, ..Self::default() }
-    }
-
     pub fn way(&self) -> Way {
         self.ways[0]
     }

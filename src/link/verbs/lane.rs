@@ -1,32 +1,31 @@
-//! One lane's [`Link`]: sending packets, polling completions and running timers.
+//! One lane's state, and what drives it: completions, letters and timers.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 use slab::Slab;
-use tagrail_sys::verbs::{Batch, Completion, CompletionQueue, Device, Event, Status, SystemDevice, Work};
+use tagrail_sys::verbs::{Batch, Completion, CompletionQueue, Device, Event, Status, SystemDevice};
 
-use super::adapter::{Adapter, Letter};
+use super::adapter::Adapter;
 use super::admission::Line;
 use super::connection::{Connection, Held, Phase};
-use super::contact::{Contact, Way};
+use super::contact::{Contacts, Track};
 use super::counters::Counters;
-use super::device_error;
+use super::post::Letter;
 use super::reads::Exposures;
 use super::station::{FEWEST_PAIRS, RECEIVE, Station};
 use super::timer::Timer;
-use super::wire::{Endpoint, note};
-use crate::base::{Error, ErrorKind, LaneId, Peer, PeerMap, Result};
-use crate::link::{Card, Events, Link, Rail, Rating, Remote, Tier};
-use crate::memory::Region;
+use super::wire::note;
+use crate::base::{LaneId, Result};
+use crate::link::Events;
 
 /// What the link's user has yet to be told.
 pub enum Notice {
-    Broken(Peer),
+    Broken(Track),
+    Down(Track, String),
     ReadEnded { token: u64, whole: bool },
 }
 
@@ -40,11 +39,11 @@ pub struct Verbs<D: Device = SystemDevice> {
     pub(super) stations: Vec<Option<Station<D>>>,
     pub(super) counters: Vec<Counters>,
     pub(super) exposures: Exposures<D>,
-    pub(super) contacts: PeerMap<Contact>,
-    /// The peers that wait for a queue pair, by [`Line`], and the line that moved last.
-    pub(super) lines: [VecDeque<Peer>; 2],
+    pub(super) contacts: Contacts,
+    /// The rails that wait for a queue pair, by [`Line`], and the line that moved last.
+    pub(super) lines: [VecDeque<Track>; 3],
     pub(super) last_turn: Line,
-    pub(super) pauses: Vec<(Peer, Timer)>,
+    pub(super) pauses: Vec<(Track, Timer)>,
     pub(super) notices: Vec<Notice>,
     pub(super) most_connections: usize,
     /// The highest epoch of any removed peer, which may still remember it.
@@ -53,7 +52,7 @@ pub struct Verbs<D: Device = SystemDevice> {
     /// Whether there are notices, or the lines may be able to move.
     pub(super) is_unsettled: bool,
     pub(super) has_new_timers: bool,
-    next_due: Option<Duration>,
+    pub(super) next_due: Option<Duration>,
     pub(super) lane: LaneId,
     pub(super) adapter: Arc<Adapter<D>>,
 }
@@ -67,7 +66,7 @@ impl<D: Device> Verbs<D> {
             stations: adapter.devices.iter().map(|_| None).collect(),
             counters: vec![Counters::default(); adapter.devices.len()],
             exposures: Exposures::default(),
-            contacts: PeerMap::default(),
+            contacts: Contacts::default(),
             lines: Default::default(),
             last_turn: Line::Call,
             pauses: Vec::new(),
@@ -96,10 +95,6 @@ impl<D: Device> Verbs<D> {
             .collect()
     }
 
-    pub(super) fn contact(&mut self, peer: Peer) -> &mut Contact {
-        self.contacts.get_mut(peer).expect("a peer is known before it is used, and until it is removed")
-    }
-
     pub(super) fn notify(&mut self, notice: Notice) {
         self.notices.push(notice);
         self.is_unsettled = true;
@@ -110,16 +105,13 @@ impl<D: Device> Verbs<D> {
         self.has_new_timers = true;
     }
 
-    #[cold]
-    fn failure(&self, device: usize, what: &str, cause: std::io::Error) -> Error {
-        device_error(&self.adapter.devices[device].name, what, cause)
-    }
-
     #[inline]
-    fn poll_station(&mut self, device: usize, events: &mut impl Events) -> Result<bool> {
+    pub(super) fn poll_station(&mut self, device: usize, events: &mut impl Events) -> Result<bool> {
         let Some(station) = &mut self.stations[device] else { return Ok(false) };
         let mut batch = Batch::new();
-        station.completions.poll(&mut batch).map_err(|cause| self.failure(device, "poll", cause))?;
+        if let Err(cause) = station.completions.poll(&mut batch) {
+            self.adapter.lose(device, &cause);
+        }
         for completion in &batch {
             let index = self.numbers.get(&(device, completion.pair)).copied();
             if completion.id & RECEIVE != 0 {
@@ -132,10 +124,10 @@ impl<D: Device> Verbs<D> {
             return Ok(false);
         }
         let station = self::station(&mut self.stations, device);
-        if station.has_batch_to_refill() {
-            station
-                .refill(&mut self.counters[device])
-                .map_err(|cause| self.failure(device, "receive", cause))?;
+        if station.has_batch_to_refill()
+            && let Err(cause) = station.refill(&mut self.counters[device])
+        {
+            self.adapter.lose(device, &cause);
         }
         Ok(true)
     }
@@ -161,8 +153,8 @@ impl<D: Device> Verbs<D> {
                 connection.note_answer();
                 counters.received.count(completion.bytes as usize);
                 events.packet(
-                    connection.peer,
-                    Rail(0),
+                    connection.track.peer,
+                    connection.track.rail,
                     station.pool.contents(completion.id as u32, completion.bytes as usize),
                 )?;
             }
@@ -199,8 +191,7 @@ impl<D: Device> Verbs<D> {
         }
         if connection.is_on_trial && connection.has_carried_data {
             connection.is_on_trial = false;
-            let peer = connection.peer;
-            self.contact(peer).recover();
+            self.contacts[connection.track].recover();
         }
         self.advance(index);
     }
@@ -215,18 +206,23 @@ impl<D: Device> Verbs<D> {
 
     /// Everything but packets: letters, the lines for queue pairs, and notices.
     #[cold]
-    fn settle(&mut self, events: &mut impl Events) -> Result<()> {
+    pub(super) fn settle(&mut self, events: &mut impl Events) -> Result<()> {
         for letter in self.adapter.take_letters(self.lane) {
             match letter {
                 Letter::Datagram(datagram) => self.hear(&datagram),
                 Letter::Event { device, event } => self.handle(device, event),
+                Letter::PortDown(port) => {
+                    self.take_down_all(|endpoint| endpoint.port() == port, &"its port is down")
+                }
+                Letter::Lost { device, cause } => self.leave_device(device, &cause),
             }
         }
         while std::mem::take(&mut self.is_unsettled) {
             self.admit()?;
             for notice in self.notices.drain(..) {
                 match notice {
-                    Notice::Broken(peer) => events.broken(peer, Rail(0)),
+                    Notice::Broken(Track { peer, rail }) => events.broken(peer, rail),
+                    Notice::Down(Track { peer, rail }, cause) => events.down(peer, rail, &cause),
                     Notice::ReadEnded { token, whole } => events.read_ended(token, whole),
                 }
             }
@@ -259,24 +255,27 @@ impl<D: Device> Verbs<D> {
         }
     }
 
-    fn run_timers(&mut self, now: Duration) -> Result<()> {
+    pub(super) fn run_timers(&mut self, now: Duration) {
         let is_over = |timer: &mut Timer| timer.due(now) <= now;
         let connections = self.connections.iter_mut();
         let over = connections
             .filter_map(|(index, connection)| Some((index, connection.timer.take_if(is_over)?.wait)));
         for (index, waited) in over.collect::<Vec<_>>() {
-            match self.connections[index].phase {
-                Phase::Calling => self.call_again(index, waited)?,
+            let Connection { track, phase, .. } = self.connections[index];
+            match phase {
+                Phase::Calling => self.call_again(index, waited),
+                Phase::Answering if self.loses_patience(track, waited) => {}
                 Phase::Answering => self.answer_again(index),
                 Phase::Open => (self.connections[index].is_ripe, self.is_unsettled) = (true, true),
                 Phase::Closing => self.fail(index, &"it did not say goodbye"),
                 // Before Linux 6.5, rxe raises no event for the last receive.
                 Phase::Halted => self.flush(index),
                 Phase::Flushing => self.bury(index),
+                Phase::Confirming => self.reset_again(index),
             }
         }
         let over: Vec<_> = self.pauses.extract_if(.., |(_, timer)| is_over(timer)).collect();
-        over.into_iter().try_for_each(|(peer, timer)| self.resume(peer, timer.wait))
+        over.into_iter().for_each(|(track, timer)| self.resume(track, timer.wait));
     }
 }
 
@@ -284,141 +283,4 @@ impl<D: Device> Verbs<D> {
 #[inline]
 pub fn station<D: Device>(stations: &mut [Option<Station<D>>], device: usize) -> &mut Station<D> {
     stations[device].as_mut().expect("a station outlives its connections")
-}
-
-impl<D: Device> Link for Verbs<D> {
-    fn add_peer(&mut self, peer: Peer, card: &Card) -> Result<Vec<Rating>> {
-        let garbled = || Error::new(ErrorKind::Protocol, format!("{peer} published a garbled RDMA address"));
-        let theirs = Endpoint::decode_all(&card.verbs).ok_or_else(garbled)?;
-        let ways = Way::all(&self.adapter.endpoints, &theirs);
-        if ways.is_empty() {
-            let why = match theirs.is_empty() {
-                true => "it has no usable RDMA port",
-                false => "no two ports share a link layer, RoCE version and IP version",
-            };
-            let message = format!("cannot reach {peer}: {why}; compare `tagrail info` on both nodes");
-            return Err(Error::new(ErrorKind::Unreachable, message));
-        }
-        // A peer that called first has shown only the way by which it came.
-        let contact = self.contacts.get_or_insert_with(peer, || Contact::new(card.key));
-        let new: Vec<_> = ways.into_iter().filter(|way| !contact.ways.contains(way)).collect();
-        contact.ways.extend(new);
-        let device = self.adapter.devices[self.adapter.device_of(&contact.way())].name.clone();
-        let latency = Duration::from_micros(1);
-        Ok(vec![Rating { rail: Rail(0), device, tier: Tier::Rdma, latency, megabits_per_second: 10_000 }])
-    }
-
-    fn remove_peer(&mut self, peer: Peer) {
-        self.forget(peer);
-        self.hand_over();
-    }
-
-    #[inline]
-    fn send(&mut self, peer: Peer, _: Rail, packet: &[u8]) -> Result<bool> {
-        let index = self.contact(peer).connection;
-        let Some(index) = index.filter(|&index| self.connections[index].phase == Phase::Open) else {
-            return self.want(peer).map(|()| false);
-        };
-        let connection = &mut self.connections[index];
-        let (station, counters) =
-            (station(&mut self.stations, connection.device), &mut self.counters[connection.device]);
-        if !connection.has_room() {
-            return Ok(false);
-        }
-        let outcome = if packet.len() <= station.inline_bytes() as usize {
-            connection.send(Work::Inline(packet), Held::Nothing, false, counters)
-        } else {
-            let Some(buffer) = station.free_sends.pop() else { return Ok(false) };
-            let work = Work::Send(station.pool.fill(buffer, packet));
-            connection.send(work, Held::Buffer(buffer), station.is_short_of_sends(), counters)
-        };
-        counters.sent.count(packet.len());
-        self.uses += 1;
-        connection.used = self.uses;
-        if let Err(cause) = outcome {
-            self.fail(index, &cause);
-            self.hand_over();
-        }
-        Ok(true)
-    }
-
-    #[inline]
-    fn is_loaded(&mut self, peer: Peer, _: Rail) -> bool {
-        let index = self.contacts.get(peer).and_then(|contact| contact.connection);
-        index.is_some_and(|index| self.connections[index].is_loaded())
-    }
-
-    fn reset(&mut self, peer: Peer, _: Rail) {
-        if let Some(index) = self.contact(peer).connection {
-            self.fail(index, &"the other end found it dead");
-            self.hand_over();
-        }
-    }
-
-    fn expose(&mut self, peer: Peer, _rails: u64, region: Region) -> Option<Remote> {
-        self.start_exposure(peer, region)
-    }
-
-    fn conceal(&mut self, remote: Remote, revoke: bool) {
-        self.exposures.end(remote, revoke);
-    }
-
-    fn read(
-        &mut self,
-        peer: Peer,
-        _: Rail,
-        remote: Remote,
-        region: Region,
-        part: Range<usize>,
-        token: u64,
-    ) -> Result<bool> {
-        let remote = Remote { address: remote.address.wrapping_add(part.start as u64), ..remote };
-        self.queue_read(peer, remote, region.part(part.start, part.len()), token)
-    }
-
-    #[inline]
-    fn poll(&mut self, events: &mut impl Events) -> Result<bool> {
-        let mut is_busy = false;
-        if !self.connections.is_empty() {
-            for device in 0..self.stations.len() {
-                is_busy |= self.poll_station(device, events)?;
-            }
-        }
-        if self.is_unsettled | self.adapter.has_letters(self.lane) {
-            self.settle(events)?;
-            is_busy = true;
-        }
-        if is_busy {
-            self.hand_over();
-        }
-        Ok(is_busy)
-    }
-
-    fn tick(&mut self, now: Duration, events: &mut impl Events) -> Result<Option<Duration>> {
-        if self.has_new_timers || self.next_due.is_some_and(|due| due <= now) {
-            self.run_timers(now)?;
-            self.settle(events)?;
-            let timers = self.connections.iter_mut().filter_map(|(_, connection)| connection.timer.as_mut());
-            let timers = timers.chain(self.pauses.iter_mut().map(|(_, timer)| timer));
-            let due = timers.map(|timer| timer.due(now)).min();
-            // The program's own tick may set a timer that the sleeping service thread must keep.
-            if due.is_some() && due != self.next_due {
-                self.adapter.summon(self.lane);
-            }
-            (self.next_due, self.has_new_timers) = (due, false);
-        }
-        if self.counters.iter().any(|counters| counters.registrations > 0) {
-            self.adapter.pins.prune_chunks();
-        }
-        Ok(self.next_due)
-    }
-
-    fn arm(&mut self) -> Result<()> {
-        for device in 0..self.stations.len() {
-            let Some(station) = &mut self.stations[device] else { continue };
-            self.counters[device].arms += 1;
-            station.completions.arm().map_err(|cause| self.failure(device, "ask for a wake-up", cause))?;
-        }
-        Ok(())
-    }
 }

@@ -1,6 +1,7 @@
 //! A port's UD queue pair, through which every lane's handshakes go. Any datagram may be lost.
 
 use std::io;
+use std::sync::Arc;
 
 use tagrail_sys::verbs::{Batch, CompletionQueue, DATAGRAM_HEADER_BYTES, DatagramPair, Device, Status};
 
@@ -17,7 +18,7 @@ pub struct Mailbox<D: Device> {
     completions: D::CompletionQueue,
     pool: Pool<D>,
     /// For each send buffer in use, the route of its datagram. Receive buffers follow them in the pool.
-    routes: Vec<Option<D::Route>>,
+    routes: Vec<Option<Arc<D::Route>>>,
     buffers: u32,
     is_failed: bool,
 }
@@ -70,7 +71,7 @@ impl<D: Device> Mailbox<D> {
     }
 
     /// Sends a datagram to the mailbox `number`, if there is room.
-    pub fn send(&mut self, datagram: &Datagram, route: D::Route, number: u32) {
+    pub fn send(&mut self, datagram: &Datagram, route: Arc<D::Route>, number: u32) {
         let Some(buffer) = self.routes.iter().position(Option::is_none) else { return };
         let piece = self.pool.fill(buffer as u32, bytemuck::bytes_of(datagram));
         self.is_failed |= self.pair.send(buffer as u64, piece, &route, number).is_err();

@@ -2,7 +2,7 @@
 //!
 //! A rank has one [`Adapter`]: its open devices, and on each port a UD mailbox for handshakes. Each lane
 //! has a [`Verbs`], which makes a station (queues and buffers) on a device when it first needs one, and an
-//! RC connection to a peer when it first has something to send.
+//! RC connection on a rail to a peer when it first has something to do there.
 #![forbid(unsafe_code)]
 
 mod adapter;
@@ -12,9 +12,12 @@ mod contact;
 mod counters;
 mod handshake;
 mod lane;
+mod link;
 mod mailbox;
+mod pairing;
 mod pins;
 mod ports;
+mod post;
 mod reads;
 mod station;
 mod teardown;

@@ -16,7 +16,7 @@ use crate::memory::{Cache, Chunk, Heap, Region, Watch};
 /// A registration that several transfers may share.
 pub struct Pin<D: Device> {
     pub keys: Keys,
-    device: usize,
+    pub device: usize,
     access: Access,
     held: Mutex<Option<(Pinned<D>, Charge)>>,
 }
@@ -129,15 +129,21 @@ impl<D: Device> Pins<D> {
         )
     }
 
-    /// A registration of `region` that later transfers will find again, if there can be one: that of its
-    /// chunk of the heap, one with on-demand paging, or one from the cache.
-    pub fn lasting(&self, site: &mut Site<'_, D>, region: Region, access: Access) -> Option<Arc<Pin<D>>> {
+    /// A registration for `part` of `region` that later transfers will find again, if there can be one: that
+    /// of its chunk of the heap, one with on-demand paging, or one from the cache. A new one covers `region`.
+    pub fn lasting(
+        &self,
+        site: &mut Site<'_, D>,
+        region: Region,
+        part: Region,
+        access: Access,
+    ) -> Option<Arc<Pin<D>>> {
         let (kept, number) = (&mut *lock(&self.kept), site.number);
         if let Some(chunk) = self.heap.find(region) {
             return self.of_chunk(kept, site, &chunk);
         }
         let serves = |pin: &Arc<Pin<D>>| pin.device == number && pin.access.covers(access) && pin.is_valid();
-        if let Some(pin) = kept.cache.find(region, serves) {
+        if let Some(pin) = kept.cache.find(part, serves) {
             return Some(pin);
         }
         let limits = *site.device.limits();

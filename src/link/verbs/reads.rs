@@ -1,19 +1,23 @@
 //! Rendezvous: exposing memory to a peer, and reading a peer's in pieces that the device allows.
 
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 use tagrail_sys::verbs::{Access, Device, Piece, Work};
 
 use super::adapter::Adapter;
 use super::connection::{Held, Phase};
-use super::contact::Way;
+use super::contact::Track;
 use super::counters::Counters;
 use super::lane::{Notice, Verbs};
-use super::pins::{Pin, Site};
+use super::pairing::Way;
+use super::pins::{Pin, Pins, Site};
+use super::wire::Endpoint;
 use crate::base::{Peer, Result};
-use crate::link::Remote;
+use crate::link::{RAILS, Rail, Remote};
 use crate::memory::Region;
 
 /// The longest piece. Each is registered while the one before it travels.
@@ -23,27 +27,34 @@ const SHORTEST_PIECE_BYTES: usize = 64 << 10;
 /// The most pieces under way on a connection, whose packets wait behind them.
 const PIECES: u8 = 8;
 
-/// A [`Remote::key`], from the top: the exposure's serial number (24 bits), its device (8), its key (32).
-fn remote_key(serial: u32, device: usize, key: u32) -> u64 {
-    u64::from(serial) << 40 | (device as u64) << 32 | u64::from(key)
+/// A [`Remote::key`] has the exposure's serial number on top, and below it the device of each rail's key.
+const DEVICE_BITS: u32 = Endpoint::DEVICES.ilog2();
+
+fn device_of_key(remote: &Remote, rail: Rail) -> u8 {
+    (remote.key >> (DEVICE_BITS * u32::from(rail.0))) as u8 % Endpoint::DEVICES as u8
 }
 
 /// What is left of a read.
 #[derive(Clone, Copy)]
 pub struct Read {
-    remote: Remote,
+    address: u64,
+    key: u32,
+    device: u8,
     region: Region,
     /// The receive's buffer, which is what a later transfer will use again.
     whole: Region,
     token: u64,
 }
 
+/// A region's registration on each of some devices.
+type Registrations<P> = SmallVec<P, 2>;
+
 pub struct Exposures<D: Device> {
-    by_key: HashMap<u64, (Peer, Arc<Pin<D>>), FixedState>,
+    by_key: HashMap<u64, (Peer, Registrations<Arc<Pin<D>>>), FixedState>,
     serial: u32,
-    /// The latest registration, by device, start and length. One buffer often goes to many peers, and
-    /// while an exposure keeps it on loan, its registration cannot be stale.
-    latest: ((usize, usize, usize), Weak<Pin<D>>),
+    /// The latest registrations for one transfer, and their start and length. One buffer often goes to many
+    /// peers, and while an exposure keeps it on loan, they cannot be stale.
+    latest: ((usize, usize), Registrations<Weak<Pin<D>>>),
 }
 
 impl<D: Device> Default for Exposures<D> {
@@ -53,16 +64,30 @@ impl<D: Device> Default for Exposures<D> {
 }
 
 impl<D: Device> Exposures<D> {
+    fn pin(&mut self, pins: &Pins<D>, site: &mut Site<'_, D>, region: Region) -> Option<Arc<Pin<D>>> {
+        let (place, latest) = &mut self.latest;
+        latest.retain(|pin| pin.strong_count() > 0 && *place == (region.start().addr(), region.bytes()));
+        let shared =
+            latest.iter().filter_map(Weak::upgrade).find(|pin| pin.device == site.number && pin.is_valid());
+        shared.or_else(|| pins.lasting(site, region, region, Access::SOURCE)).or_else(|| {
+            let pin = pins.passing(site, region, Access::SOURCE)?;
+            *place = (region.start().addr(), region.bytes());
+            latest.push(Arc::downgrade(&pin));
+            Some(pin)
+        })
+    }
+
     pub fn end(&mut self, remote: Remote, revoke: bool) {
-        if let Some((_, pin)) = self.by_key.remove(&remote.key)
+        if let Some((_, pins)) = self.by_key.remove(&remote.key)
             && revoke
         {
-            pin.revoke();
+            pins.iter().for_each(|pin| pin.revoke());
         }
     }
 
     pub fn end_all(&mut self, peer: Peer) {
-        self.by_key.extract_if(|_, (other, _)| *other == peer).for_each(|(_, (_, pin))| pin.revoke());
+        let ended = self.by_key.extract_if(|_, (other, _)| *other == peer);
+        ended.flat_map(|(_, (_, pins))| pins).for_each(|pin| pin.revoke());
     }
 }
 
@@ -90,44 +115,50 @@ impl<D: Device> Adapter<D> {
 }
 
 impl<D: Device> Verbs<D> {
-    pub(super) fn start_exposure(&mut self, peer: Peer, region: Region) -> Option<Remote> {
-        let way = self.contacts.get(peer)?.way();
-        let (number, pins) = (self.adapter.device_of(&way), &self.adapter.pins);
-        let site = &mut self.adapter.site(number, &mut self.counters);
-        let Exposures { by_key, serial, latest } = &mut self.exposures;
-        let place = (number, region.start().expose_provenance(), region.bytes());
-        let shared = || latest.1.upgrade().filter(|pin| latest.0 == place && pin.is_valid());
-        let pin = match shared().or_else(|| pins.lasting(site, region, Access::SOURCE)) {
-            Some(pin) => pin,
-            None => {
-                let pin = pins.passing(site, region, Access::SOURCE)?;
-                *latest = (place, Arc::downgrade(&pin));
-                pin
-            }
-        };
-        *serial = serial.wrapping_add(1);
-        let key = remote_key(*serial, number, pin.keys.remote);
-        by_key.try_insert(key, (peer, pin)).ok()?;
-        Some(Remote { address: place.1 as u64, key, rails: 1, ..Remote::default() })
+    pub(super) fn start_exposure(&mut self, peer: Peer, rails: u64, region: Region) -> Option<Remote> {
+        self.exposures.serial = self.exposures.serial.wrapping_add(1);
+        let (address, key) = (region.start().expose_provenance() as u64, u64::from(self.exposures.serial));
+        let mut remote = Remote { address, key: key << (DEVICE_BITS * RAILS as u32), ..Remote::default() };
+        let mut pins = Registrations::new();
+        for (rail, contact) in self.contacts.of(peer).enumerate() {
+            let Some(way) = contact.ways.front().filter(|_| rails >> rail & 1 != 0) else { continue };
+            let site = &mut self.adapter.site(self.adapter.device_of(way), &mut self.counters);
+            let Some(pin) = self.exposures.pin(&self.adapter.pins, site, region) else { continue };
+            remote.key |= (site.number as u64) << (DEVICE_BITS * rail as u32);
+            remote.rails |= 1 << rail;
+            remote.rail_keys[rail] = pin.keys.remote;
+            pins.push(pin);
+        }
+        (remote.rails != 0).then_some(())?;
+        self.exposures.by_key.try_insert(remote.key, (peer, pins)).ok()?;
+        Some(remote)
     }
 
     pub(super) fn queue_read(
         &mut self,
-        peer: Peer,
+        track: Track,
         remote: Remote,
-        region: Region,
+        whole: Region,
+        part: Range<usize>,
         token: u64,
     ) -> Result<bool> {
-        let contact = self.contacts.get_mut(peer).expect("a peer is known before it is used");
+        let contact = &mut self.contacts[track];
         if self.adapter.reads_allowed(&contact.way()) == 0
             || self.adapter.pins.transfer_bytes() / 4 < SHORTEST_PIECE_BYTES
         {
             return Ok(false);
         }
-        contact.reads.push_back(Read { remote, region, whole: region, token });
+        contact.reads.push_back(Read {
+            address: remote.address.wrapping_add(part.start as u64),
+            key: remote.rail_keys[usize::from(track.rail.0)],
+            device: device_of_key(&remote, track.rail),
+            region: whole.part(part.start, part.len()),
+            whole,
+            token,
+        });
         match contact.connection {
             Some(index) => self.post_reads(index),
-            None => self.want(peer)?,
+            None => self.want(track)?,
         }
         self.hand_over();
         Ok(true)
@@ -142,8 +173,7 @@ impl<D: Device> Verbs<D> {
         loop {
             let connection = &mut self.connections[index];
             if connection.reading.is_none() && connection.phase == Phase::Open {
-                connection.reading =
-                    self.contacts.get_mut(connection.peer).and_then(|contact| contact.reads.pop_front());
+                connection.reading = self.contacts[connection.track].reads.pop_front();
             }
             let Some(read) = connection.reading.filter(|_| !connection.is_dead()) else { return };
             let is_full =
@@ -170,16 +200,13 @@ impl<D: Device> Verbs<D> {
         let site = &mut self.adapter.site(number, &mut self.counters);
         let bytes = read.region.bytes().min(self.adapter.piece_bytes(way));
         // A key means something else on another of the peer's devices.
-        if bytes == 0
-            || (read.remote.key >> 32) as u8 != way.remote.device
-            || self.adapter.reads_allowed(way) == 0
-        {
+        if bytes == 0 || read.device != way.remote.device || self.adapter.reads_allowed(way) == 0 {
             return false;
         }
         let (piece, rest) =
             (read.region.part(0, bytes), read.region.part(bytes, read.region.bytes() - bytes));
         let pin = pins
-            .lasting(site, read.whole, Access::TARGET)
+            .lasting(site, read.whole, piece, Access::TARGET)
             .or_else(|| pins.passing(site, piece, Access::TARGET));
         let Some(pin) = pin else { return false };
         let into = Piece {
@@ -187,9 +214,9 @@ impl<D: Device> Verbs<D> {
             bytes: bytes as u32,
             key: pin.keys.local,
         };
-        let work = Work::Read { into, address: read.remote.address, key: read.remote.key as u32 };
-        let remote = Remote { address: read.remote.address.wrapping_add(bytes as u64), ..read.remote };
-        connection.reading = (rest.bytes() > 0).then_some(Read { remote, region: rest, ..read });
+        let work = Work::Read { into, address: read.address, key: read.key };
+        let address = read.address.wrapping_add(bytes as u64);
+        connection.reading = (rest.bytes() > 0).then_some(Read { address, region: rest, ..read });
         let token = connection.reading.is_none().then_some(read.token);
         self.uses += 1;
         (connection.used, connection.has_carried_data) = (self.uses, true);

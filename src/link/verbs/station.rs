@@ -63,7 +63,7 @@ pub struct Station<D: Device> {
 impl<D: Device> Station<D> {
     /// Makes the largest station that can be pinned, up to the lane's share.
     pub fn new(adapter: &Adapter<D>, device: usize, lane: LaneId) -> Result<Self> {
-        let NamedDevice { name, device } = &adapter.devices[device];
+        let NamedDevice { name, device, .. } = &adapter.devices[device];
         let share = adapter.pins.station_bytes(adapter.devices.len()) / PACKET_BYTES;
         let mut buffers = share.clamp(FEWEST_BUFFERS as usize, MOST_BUFFERS as usize) as u32;
         let mut pairs = adapter.settings.max_queue_pairs.min(device.limits().queue_pairs).max(FEWEST_PAIRS);

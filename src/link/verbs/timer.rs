@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// The longest wait before another attempt.
-pub const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
 
 /// The wait after `failures` in a row.
 pub fn backoff(first: Duration, failures: u32) -> Duration {

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::base::{ContextId, LANES};
-use crate::link::Key;
+use crate::link::{Key, RAILS};
 
 const _: () = assert!(cfg!(target_endian = "little"));
 
@@ -24,6 +24,7 @@ pub struct Endpoint {
     /// The number of the mailbox's queue pair.
     pub mailbox: u32,
     pub message_bytes: u32,
+    pub megabits_per_second: u32,
     pub lid: u16,
     /// Its place in the rank's list.
     pub index: u8,
@@ -38,6 +39,15 @@ pub struct Endpoint {
 impl Endpoint {
     /// The flag of a port that a LID alone does not reach.
     pub const NEEDS_GLOBAL_ROUTE: u8 = 1;
+    /// The flag of a port whose work the kernel does.
+    pub const IS_SOFTWARE: u8 = 2;
+    /// The most devices of a rank.
+    pub const DEVICES: usize = 16;
+
+    /// Equal for the rank's endpoints on one port.
+    pub fn port(&self) -> (u8, u32) {
+        (self.device, self.mailbox)
+    }
 
     /// Reads a published list.
     pub fn decode_all(bytes: &[u8]) -> Option<Vec<Self>> {
@@ -48,6 +58,7 @@ impl Endpoint {
     fn is_sound(&self) -> bool {
         (family::INFINIBAND..=family::ROCE_V1).contains(&self.family)
             && (8..=12).contains(&self.mtu_log2)
+            && usize::from(self.device) < Self::DEVICES
             && self.mailbox < 1 << 24
             && self.message_bytes > 0
     }
@@ -89,16 +100,16 @@ pub struct Datagram {
     pub to: u8,
     pub kind: u8,
     pub lane: u8,
-    /// Which of the lane's connections to this peer it is about; 0 while there is only one.
+    /// The rail that it is about. A reset also travels by the others.
     pub rail: u8,
+    /// The number of the sender's RC queue pair.
+    pub pair: u32,
     /// Grows with each attempt to connect, by either end.
     pub epoch: u64,
-    /// The number of the sender's RC queue pair.
-    pub pair: u64,
 }
 
 // It must fit the smallest MTU, and a mailbox's buffer.
-const _: () = assert!(size_of::<Datagram>() == 88 && size_of::<Endpoint>() == 32);
+const _: () = assert!(size_of::<Datagram>() == 88 && size_of::<Endpoint>() == 36);
 
 impl Datagram {
     /// Reads what came to the rank with `key` and `endpoints`, if it is sound and from the job.
@@ -110,7 +121,7 @@ impl Datagram {
             && (kind::HELLO..=kind::GONE).contains(&datagram.kind)
             && datagram.rank < ContextId::MAX_RANKS
             && usize::from(datagram.lane) < LANES
-            && datagram.rail == 0
+            && usize::from(datagram.rail) < RAILS
             && (1..1 << 63).contains(&datagram.epoch)
             && datagram.pair < 1 << 24;
         is_sound.then_some(datagram)
@@ -149,7 +160,9 @@ mod tests {
             if let Some(datagram) = Datagram::decode(&bytes, &KEY, &endpoints) {
                 admitted += 1;
                 assert!(bytes.len() == size_of::<Datagram>() && bytes.starts_with(&KEY.0));
-                assert!(datagram.to == 0 && datagram.lane < 4 && datagram.rank < 1 << 22);
+                assert!(
+                    datagram.to == 0 && datagram.lane < 4 && datagram.rail < 8 && datagram.rank < 1 << 22
+                );
                 assert!(matches!(1u32.checked_shl(datagram.from.mtu_log2.into()), Some(256..=4096)));
                 assert!(datagram.pair <= 0xff_ffff && datagram.epoch.checked_add(1 << 62).is_some());
             }
@@ -162,9 +175,9 @@ mod tests {
         let endpoints = [hello().from; 3];
         let bytes: &[u8] = bytemuck::cast_slice(&endpoints);
         for length in 0..=bytes.len() {
-            let expected = (length % 32 == 0).then(|| endpoints[..length / 32].to_vec());
+            let expected = (length % 36 == 0).then(|| endpoints[..length / 36].to_vec());
             assert_eq!(Endpoint::decode_all(&bytes[..length]), expected);
         }
-        assert_eq!(Endpoint::decode_all(&[0xff; 32]), None);
+        assert_eq!(Endpoint::decode_all(&[0xff; 36]), None);
     }
 }

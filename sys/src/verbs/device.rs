@@ -15,10 +15,16 @@ use super::completions::{Completions, Receives};
 use super::handle::{Blank, Handle, check};
 use super::pairs::{self, Datagrams, Reliable};
 use super::{Access, Device, Driver, Event, Gid, Keys, Limits, PairShape, Path, Port};
+use crate::thread::run_apart;
 
 /// `IBV_LINK_LAYER_ETHERNET` and `IBV_QPF_GRH_REQUIRED`, which the binding lacks.
 const ETHERNET: u8 = 2;
 const GLOBAL_ROUTE_REQUIRED: u8 = 1;
+/// What rxe gives as its vendor; older kernels give 0.
+const RXE_VENDOR: u32 = 0xff_ffff;
+/// By the bit of `active_speed`, the megabits per second of a lane; by that of `active_width`, the lanes.
+const LANE_RATES: [u32; 8] = [2_500, 5_000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000];
+const LANE_COUNTS: [u32; 5] = [1, 4, 8, 12, 2];
 
 /// This machine's devices. Where libibverbs is not installed, or the kernel has no RDMA, there are none.
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +103,7 @@ impl SystemDevice {
             copies_on_fork: fork == IBV_FORK_UNNEEDED,
             // SAFETY: the context is open.
             pages_on_demand: unsafe { reads_pages_on_demand(raw) },
+            is_software: matches!(attributes.vendor_id, 0 | RXE_VENDOR),
             ports: attributes.phys_port_cnt,
             queue_pairs: count(attributes.max_qp),
             queue_depth: count(attributes.max_qp_wr),
@@ -155,7 +162,7 @@ impl SystemDevice {
                 Some(Event::PairFailed(pair().0, pair().1))
             } else if is(&[IBV_EVENT_SRQ_LIMIT_REACHED]) {
                 Some(Event::ReceivesLow((*(*event).element.srq).srq_context.addr()))
-            } else if is(&[IBV_EVENT_PORT_ACTIVE, IBV_EVENT_GID_CHANGE]) {
+            } else if is(&[IBV_EVENT_PORT_ACTIVE, IBV_EVENT_PORT_ERR, IBV_EVENT_GID_CHANGE]) {
                 Some(Event::PortChanged)
             } else if is(&[IBV_EVENT_CQ_ERR, IBV_EVENT_SRQ_ERR]) {
                 Some(Event::Fatal("one of its queues failed"))
@@ -184,7 +191,11 @@ impl Device for SystemDevice {
         let mut port = ibv_port_attr::blank();
         // SAFETY: the context is open.
         check(unsafe { ibv_query_port(self.context.get(), number, &mut port) })?;
+        let by_bit =
+            |table: &[u32], bits: u8| *table.get(bits.trailing_zeros() as usize).unwrap_or(&table[0]);
         Ok(Port {
+            megabits_per_second: by_bit(&LANE_RATES, port.active_speed)
+                * by_bit(&LANE_COUNTS, port.active_width),
             state: match port.state {
                 ibv_port_state::IBV_PORT_INIT => "initializing",
                 ibv_port_state::IBV_PORT_ARMED => "armed",
@@ -269,11 +280,17 @@ impl Device for SystemDevice {
         Datagrams::new(self, completions, port, sends, receives, tag)
     }
 
-    fn route(&self, path: &Path) -> io::Result<Handle<ibv_ah>> {
+    fn discard(&self, pair: Reliable) {
+        run_apart("tagrail-discard", move || drop(pair));
+    }
+
+    fn route(&self, path: Path, then: impl FnOnce(io::Result<Handle<ibv_ah>>) + Send + 'static) {
+        let domain = self.domain.clone();
         // SAFETY: the handle depends on the domain alone.
-        unsafe {
-            let raw = ibv_create_ah(self.domain.get(), &mut pairs::address(path));
-            Handle::new(raw, ibv_destroy_ah, [Some(self.domain.clone()), None])
-        }
+        let resolve = move || unsafe {
+            let raw = ibv_create_ah(domain.get(), &mut pairs::address(&path));
+            Handle::new(raw, ibv_destroy_ah, [Some(domain), None])
+        };
+        if path.lid == 0 { run_apart("tagrail-route", move || then(resolve())) } else { then(resolve()) }
     }
 }

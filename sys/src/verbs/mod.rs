@@ -46,7 +46,7 @@ pub trait Device: Send + Sync + 'static {
     /// See the trait.
     type DatagramPair: DatagramPair<Route = Self::Route>;
     /// An address handle. It must outlive the sends that use it.
-    type Route: Send;
+    type Route: Send + Sync;
 
     /// What the device can do.
     fn limits(&self) -> &Limits;
@@ -96,8 +96,12 @@ pub trait Device: Send + Sync + 'static {
         tag: usize,
     ) -> io::Result<Self::DatagramPair>;
 
-    /// Resolves a path. On Ethernet the kernel may wait a second for a neighbour that does not answer.
-    fn route(&self, path: &Path) -> io::Result<Self::Route>;
+    /// Destroys a flushed queue pair with no wait. rxe takes up to a minute while a dead link has its packets.
+    fn discard(&self, pair: Self::ReliablePair);
+
+    /// Resolves a path, and calls `then` now or on another thread. On Ethernet the kernel waits a second for
+    /// a neighbour that does not answer, and the caller has other rails to serve.
+    fn route(&self, path: Path, then: impl FnOnce(io::Result<Self::Route>) + Send + 'static);
 }
 
 /// Where work requests end.

@@ -17,6 +17,8 @@ pub struct Limits {
     pub copies_on_fork: bool,
     /// Whether RDMA reads work on memory that is registered for on-demand paging.
     pub pages_on_demand: bool,
+    /// Whether the kernel's threads do its work, as on SoftRoCE.
+    pub is_software: bool,
     /// Its ports.
     pub ports: u8,
     /// The most queue pairs.
@@ -48,6 +50,8 @@ pub struct Port {
     pub lid: u16,
     /// Its active MTU.
     pub mtu_bytes: u32,
+    /// The rate that it claims.
+    pub megabits_per_second: u32,
     /// The longest message.
     pub message_bytes: u32,
     /// The filled entries of its GID table.
@@ -244,7 +248,7 @@ pub enum Event {
     PairFailed(usize, u32),
     /// The failed queue pair with this tag and number will take no more from its shared receive queue.
     LastReceive(usize, u32),
-    /// A port's state or addresses changed.
+    /// A port's state or addresses changed. It may come twice.
     PortChanged,
     /// The device, or a queue that many connections share, is beyond use for this reason.
     Fatal(&'static str),

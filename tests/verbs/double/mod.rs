@@ -31,6 +31,7 @@ impl Model {
             infiniband_transport: true,
             copies_on_fork: true,
             pages_on_demand: false,
+            is_software: false,
             ports: 1,
             queue_pairs: 64,
             queue_depth: 32,
@@ -47,6 +48,7 @@ impl Model {
             needs_global_route: false,
             lid,
             mtu_bytes: 2048,
+            megabits_per_second: 100_000,
             message_bytes: 32 << 10,
             gids: vec![gid],
         };
@@ -73,6 +75,8 @@ pub struct Faults {
     pub pairs: f64,
     /// Nothing gets through.
     pub is_black: bool,
+    /// A bit for each device, counted through all nodes, whose packets are all lost.
+    pub mute_devices: u32,
     /// No packet longer than this gets through, as behind a switch with a small MTU.
     pub longest_packet: Option<u32>,
     /// No queue pair reports its last receive, as on rxe before Linux 6.5.
@@ -120,6 +124,7 @@ struct DeviceState {
     model: Model,
     events: VecDeque<Event>,
     bell: Arc<OwnedFd>,
+    is_lost: bool,
 }
 
 /// Its local key is even, and its remote key one more.
@@ -158,6 +163,7 @@ struct Request {
     data: Data,
     is_signalled: bool,
     is_delivered: bool,
+    is_acknowledged: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -216,7 +222,7 @@ impl Fabric {
         state.nodes.push(Memory { limit: pin_limit, pinned: 0 });
         for model in models {
             let bell = Arc::new(eventfd(0, EventfdFlags::NONBLOCK).unwrap());
-            state.devices.push(DeviceState { node, model, events: VecDeque::new(), bell });
+            state.devices.push(DeviceState { node, model, events: VecDeque::new(), bell, is_lost: false });
         }
         Node { fabric: self.clone(), devices: first..state.devices.len(), pin_limit }
     }
@@ -229,6 +235,24 @@ impl State {
 
     pub fn registrations(&self) -> usize {
         self.registrations.len()
+    }
+
+    /// Takes a device's port down or up, with the event.
+    pub fn set_port(&mut self, device: usize, is_up: bool) {
+        self.devices[device].model.port.state = if is_up { Port::ACTIVE } else { "down" };
+        self.raise(device, Event::PortChanged);
+    }
+
+    /// Kills a device, which completes nothing more.
+    pub fn lose(&mut self, device: usize) {
+        self.devices[device].is_lost = true;
+        self.raise(device, Event::Fatal("it is on fire"));
+    }
+
+    /// How many connected queue pairs of a device are alive.
+    pub fn live_pairs(&self, device: usize) -> usize {
+        let is_live = |pair: &Pair| pair.device == device && pair.is_reliable && pair.stage == Stage::Ready;
+        self.pairs.iter().filter(|(_, pair)| is_live(pair)).count()
     }
 
     pub fn reliable_pairs(&self) -> usize {

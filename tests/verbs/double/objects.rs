@@ -128,7 +128,7 @@ fn destroy_pair(state: &mut State, index: usize) {
     let pair = state.pairs.remove(index);
     let is_it = |event: &Event| matches!(*event, Event::LastReceive(_, n) | Event::PairFailed(_, n) if n == index as u32);
     state.devices[pair.device].events.retain(|event| !is_it(event));
-    if !state.is_ending && pair.connect.is_some() {
+    if !state.is_ending && !state.devices[pair.device].is_lost && pair.connect.is_some() {
         assert!(pair.stage == Stage::Drained, "a queue pair was destroyed before its last receive");
         let mut left = state.completions[pair.completions].entries.iter();
         assert!(left.all(|(entry, _)| entry.pair != index as u32), "a queue pair's completions outlived it");
@@ -148,7 +148,7 @@ impl Device for Opened {
     }
 
     fn port(&self, number: u8) -> io::Result<Port> {
-        require(number == 1).map(|()| self.model.port.clone())
+        require(number == 1).map(|()| self.fabric.state().devices[self.number].model.port.clone())
     }
 
     fn descriptors(&self) -> Vec<BorrowedFd<'_>> {
@@ -233,11 +233,15 @@ impl Device for Opened {
         self.pair(completions, Err(receives), PairShape { port, depth: sends, inline_bytes: 0 }, tag)
     }
 
-    fn route(&self, path: &Path) -> io::Result<Arc<Path>> {
+    fn discard(&self, pair: Object) {
+        drop(pair);
+    }
+
+    fn route(&self, path: Path, then: impl FnOnce(io::Result<Arc<Path>>) + Send + 'static) {
         // On Ethernet the kernel looks for the neighbour first.
         let is_found =
-            self.fabric.state().destination(self.number, path).is_some() || !self.model.port.ethernet;
-        if is_found { Ok(Arc::new(*path)) } else { Err(ErrorKind::NetworkUnreachable.into()) }
+            self.fabric.state().destination(self.number, &path).is_some() || !self.model.port.ethernet;
+        then(if is_found { Ok(Arc::new(path)) } else { Err(ErrorKind::NetworkUnreachable.into()) });
     }
 }
 
@@ -290,7 +294,7 @@ impl Pair {
         assert!(self.stage != Stage::New, "a queue pair is not ready to send");
         assert!(self.posted - self.polled < self.shape.depth.into(), "a send queue overran");
         self.posted += 1;
-        self.queue.push_back(Request { id, data, is_signalled, is_delivered: false });
+        self.queue.push_back(Request { id, data, is_signalled, is_delivered: false, is_acknowledged: false });
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ptr;
 use std::time::Duration;
 
-use tagrail_sys::verbs::{Completion, Connect, DATAGRAM_HEADER_BYTES, Event, Path, Piece, Status};
+use tagrail_sys::verbs::{Completion, Connect, DATAGRAM_HEADER_BYTES, Event, Path, Piece, Port, Status};
 
 use super::{Data, Fabric, Stage, State};
 
@@ -53,6 +53,14 @@ impl State {
             });
             is_named && theirs.network == ours.network && theirs.port.ethernet == ours.port.ethernet
         })
+    }
+
+    /// Whether a packet gets from one device to another.
+    fn passes(&self, from: usize, to: usize) -> bool {
+        let is_up = |device: usize| {
+            !self.devices[device].is_lost && self.devices[device].model.port.state == Port::ACTIVE
+        };
+        !self.faults.is_black && self.faults.mute_devices >> from & 1 == 0 && is_up(from) && is_up(to)
     }
 
     /// The memory behind a key, if the key allows this use of it.
@@ -115,6 +123,7 @@ impl State {
     fn work(&mut self, index: usize) {
         let pair = &mut self.pairs[index];
         match pair.stage {
+            _ if self.devices[pair.device].is_lost => {}
             Stage::Failed if pair.is_reliable && self.random.bool() => {
                 pair.stage = Stage::Drained;
                 let (device, tag) = (pair.device, pair.tag);
@@ -141,7 +150,7 @@ impl State {
         assert!(ours.reads_started <= theirs.reads_served, "an end starts more reads than the other serves");
         let is_joined = self.destination(pair.device, &ours.path) == Some(other.device)
             && self.destination(other.device, &theirs.path) == Some(pair.device);
-        (is_joined && !self.faults.is_black).then_some(ours.number as usize)
+        (is_joined && self.passes(pair.device, other.device)).then_some(ours.number as usize)
     }
 
     /// Delivers a send, which may overtake the data of reads, or ends the oldest work request.
@@ -151,7 +160,8 @@ impl State {
             other
                 .into_iter()
                 .for_each(|other| _ = self.receives[self.pairs[other].receives].buffers.pop_front());
-            return self.end(index, Status::NO_ANSWER);
+            let status = if self.random.bool() { Status::NO_ANSWER } else { Status::FLUSHED };
+            return self.end(index, status);
         }
         let pair = &self.pairs[index];
         let next = pair
@@ -160,9 +170,11 @@ impl State {
             .position(|request| !request.is_delivered && !matches!(request.data, Data::Read { .. }));
         let place = next.filter(|&place| place == 0 || self.random.bool()).unwrap_or(0);
         let (request, device) = (&pair.queue[place], pair.device);
-        if request.is_delivered {
+        let is_heard = other.is_some_and(|other| self.passes(self.pairs[other].device, device));
+        if request.is_delivered && (is_heard || request.is_acknowledged) {
             return self.end(index, Status::SUCCESS);
         }
+        let needs_answer = request.is_delivered || matches!(request.data, Data::Read { .. });
         let (bytes, note) = match request.data {
             Data::Inline(ref bytes) => (bytes.clone(), None),
             Data::Send(piece) => (self.gather(device, piece), None),
@@ -170,13 +182,14 @@ impl State {
             _ => (Vec::new(), None),
         };
         let fits = self.faults.longest_packet.is_none_or(|longest| bytes.len() <= longest as usize);
-        match (other.filter(|_| fits), &request.data) {
+        match (other.filter(|_| fits && (is_heard || !needs_answer)), &request.data) {
             (Some(other), &Data::Read { into, address, key }) => {
                 self.read(index, other, into, Piece { address, key, ..into })
             }
             (Some(other), _) => {
                 let is_delivered = self.scatter(other, &bytes, note);
-                self.pairs[index].queue[place].is_delivered = is_delivered;
+                let request = &mut self.pairs[index].queue[place];
+                (request.is_delivered, request.is_acknowledged) = (is_delivered, is_delivered && is_heard);
                 self.seen.receiver_not_ready += u64::from(!is_delivered);
             }
             (None, _) => {
@@ -215,7 +228,8 @@ impl State {
         let Data::Datagram { data, route, number } = &pair.queue[0].data else { unreachable!() };
         let path = route.upgrade().expect("an address handle was destroyed under its send");
         let (bytes, number) = (self.gather(pair.device, *data), *number as usize);
-        if let Some(device) = self.destination(pair.device, &path).filter(|_| !self.faults.is_black) {
+        if let Some(device) = self.destination(pair.device, &path).filter(|&to| self.passes(pair.device, to))
+        {
             if self.happens(self.faults.datagrams) {
                 self.flying.push((
                     self.now + Duration::from_millis(self.random.u64(..300)),
