@@ -1,75 +1,8 @@
-/* MPI jobs that scripts/softroce-test runs over rxe. Each checks every byte that it receives.
- *
- *   scenarios RANKS NAME [FOLDER]
- */
-#include <mpi.h>
+/* Every protocol, flow control, progress in the background, and traffic for a fabric that fails. */
+#include "common.h"
+
 #include <signal.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#define CHECK(condition)                                                          \
-  do {                                                                            \
-    if (!(condition)) {                                                           \
-      fprintf(stderr, "rank %d, line %d: not so: %s\n", rank, __LINE__, #condition); \
-      MPI_Abort(MPI_COMM_WORLD, 1);                                               \
-    }                                                                             \
-  } while (0)
-#define COUNT(array) (int)(sizeof(array) / sizeof *(array))
-#define WORLD MPI_COMM_WORLD
-
-static int rank, size;
-/* Both nodes can write here, which lets a rank wait with no call to MPI. */
-static const char *folder;
-
-/* Messages are counted in words. These are empty, inline, one packet, several, and read. */
-static const int lengths[] = {0, 1, 100, 1024, 5000, 8193, 300000};
-
-static uint64_t word(int seed, int place) { return (seed * 0x10001ull + place + 1) * 0x9e3779b97f4a7c15; }
-
-static uint64_t *fill(uint64_t *data, int words, int seed) {
-  for (int i = 0; i < words; i++) data[i] = word(seed, i);
-  return data;
-}
-
-static int holds(const uint64_t *data, int words, int seed) {
-  for (int i = 0; i < words; i++)
-    if (data[i] != word(seed, i)) return 0;
-  return 1;
-}
-
-static uint64_t *allocate(int words) { return calloc(words + 1, sizeof(uint64_t)); }
-
-static void send_pattern(uint64_t *data, int words, int to, int seed) {
-  MPI_Send(fill(data, words, seed), words, MPI_UINT64_T, to, 0, WORLD);
-}
-
-static void expect_pattern(uint64_t *data, int words, int from, int seed) {
-  MPI_Status status;
-  int count;
-  MPI_Recv(data, words, MPI_UINT64_T, from, 0, WORLD, &status);
-  MPI_Get_count(&status, MPI_UINT64_T, &count);
-  CHECK(count == words && holds(data, words, seed));
-}
-
-static const char *flag(int number) {
-  static char path[4096];
-  snprintf(path, sizeof path, "%s/%d", folder, number);
-  return path;
-}
-
-static void raise_flag(int number) {
-  FILE *file = fopen(flag(number), "w");
-  CHECK(file && fclose(file) == 0);
-}
-
-static void sleep_until_flag(int number) {
-  while (access(flag(number), F_OK)) usleep(20000);
-}
 
 /* Every length there and back, from the program's own memory and from MPI_Alloc_mem. */
 static void lengths_both_ways(void) {
@@ -183,50 +116,78 @@ static void all_pairs(void) {
     }
 }
 
-/* A child sees its parent's buffer, and the parent's transfer lands although it forked meanwhile. */
-static void fork_during_transfers(void) {
-  enum { WORDS = 500000 };
-  uint64_t *data = allocate(WORDS), *kept = fill(allocate(100), 100, 9);
-  for (int round = 0; round < 3; round++) {
-    MPI_Request request;
-    int status;
-    if (rank == 0) MPI_Irecv(data, WORDS, MPI_UINT64_T, 1, 0, WORLD, &request);
-    else MPI_Isend(fill(data, WORDS, round), WORDS, MPI_UINT64_T, 0, 0, WORLD, &request);
-    MPI_Barrier(WORLD);
-    pid_t child = fork();
-    if (child == 0) exit(!holds(kept, 100, 9) || (rank == 1 && !holds(data, WORDS, round)));
+static void sleep_until_filled(const uint64_t *data, int words, int seed) {
+  while (!holds(data, words, seed)) usleep(50000);
+}
+
+/* Both ranks sleep, with no call to MPI, until 4 MiB have arrived: as a message, then by a collective. */
+static void in_the_background(void) {
+  enum { WORDS = (4 << 20) / 8 };
+  uint64_t *data = allocate(WORDS);
+  MPI_Request request;
+  for (int round = 0; round < 2; round++) {
+    if (rank == 1) fill(data, WORDS, round);
+    if (round == 1) MPI_Ibcast(data, WORDS, MPI_UINT64_T, 1, WORLD, &request);
+    else if (rank == 1) MPI_Isend(data, WORDS, MPI_UINT64_T, 0, 0, WORLD, &request);
+    else MPI_Irecv(data, WORDS, MPI_UINT64_T, 1, 0, WORLD, &request);
+    sleep_until_filled(data, WORDS, round);
+    (rank == 0 ? raise_flag : sleep_until_flag)(round);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    CHECK(waitpid(child, &status, 0) == child && status == 0 && holds(data, WORDS, round));
   }
 }
 
-/* Flag 0 asks the script to black out the rail, and flag 1 says that it is back. */
-static void through_an_outage(void) {
-  uint64_t *data = allocate(300000);
-  for (int i = 0, is_over = 0; !is_over; i++) {
-    int words = lengths[i % COUNT(lengths)];
-    (rank == i % 2 ? send_pattern : expect_pattern)(data, words, 1 - rank, i);
-    if (rank == 0 && i == 10) raise_flag(0);
-    is_over = access(flag(1), F_OK) == 0;
+/* Rank 0 sleeps, and rank 1 waits for it. A thread that polled would wake or run all the time. */
+static void idle(void) {
+  struct rusage before, after;
+  MPI_Barrier(WORLD);
+  sleep(1);
+  getrusage(RUSAGE_SELF, &before);
+  if (rank == 0) sleep(4);
+  MPI_Barrier(WORLD);
+  getrusage(RUSAGE_SELF, &after);
+  CHECK(after.ru_nvcsw - before.ru_nvcsw < 200);
+  CHECK(after.ru_utime.tv_sec + after.ru_stime.tv_sec - before.ru_utime.tv_sec - before.ru_stime.tv_sec < 3);
+}
+
+/* Both ranks send every length at once, round after round, with one tag: a message that is lost, doubled or
+ * late has the wrong bytes. Flag 0 says that it has begun, and flag 1 ends it. */
+static void two_way_traffic(void) {
+  enum { KINDS = COUNT(lengths) };
+  uint64_t *out[KINDS], *in[KINDS];
+  int words[KINDS];
+  MPI_Request requests[2 * KINDS];
+  MPI_Status statuses[2 * KINDS];
+  double last = 0, longest = 0;
+  for (int i = 0; i < KINDS; i++) {
+    words[i] = lengths[i] < 40000 ? lengths[i] : 40000;
+    out[i] = allocate(words[i]), in[i] = allocate(words[i]);
+  }
+  for (int round = 0, is_over = 0; !is_over; round++) {
+    for (int i = 0; i < KINDS; i++) {
+      MPI_Irecv(in[i], words[i], MPI_UINT64_T, 1 - rank, 0, WORLD, &requests[i]);
+      fill(out[i], words[i], 2 * (round * KINDS + i) + rank);
+      MPI_Isend(out[i], words[i], MPI_UINT64_T, 1 - rank, 0, WORLD, &requests[KINDS + i]);
+    }
+    MPI_Waitall(2 * KINDS, requests, statuses);
+    for (int i = 0, count; i < KINDS; i++) {
+      MPI_Get_count(&statuses[i], MPI_UINT64_T, &count);
+      CHECK(count == words[i] && holds(in[i], count, 2 * (round * KINDS + i) + 1 - rank));
+    }
+    double now = MPI_Wtime();
+    if (round > 3 && now - last > longest) longest = now - last;
+    last = now;
+    if (rank == 0 && round == 3) raise_flag(0);
+    is_over = rank == 0 && access(flag(1), F_OK) == 0;
     MPI_Bcast(&is_over, 1, MPI_INT, 0, WORLD);
   }
+  if (rank == 0) printf("the longest round took %.2f s\n", longest);
 }
 
 int main(int argc, char **argv) {
-  static const struct {
-    const char *name;
-    void (*run)(void);
-  } scenarios[] = {{"lengths", lengths_both_ways}, {"huge", huge_message},        {"asleep", either_side_asleep},
-                   {"stopped", stopped_receiver},  {"ahead", sender_far_ahead},   {"reverse", received_in_reverse},
-                   {"pairs", all_pairs},           {"fork", fork_during_transfers}, {"outage", through_an_outage}};
-  int found = 0;
-  MPI_Init(&argc, &argv);
-  MPI_Comm_rank(WORLD, &rank);
-  MPI_Comm_size(WORLD, &size);
-  CHECK(argc >= 3 && size == atoi(argv[1]));
-  folder = argv[3];
-  while (found < COUNT(scenarios) && strcmp(scenarios[found].name, argv[2])) found++;
-  CHECK(found < COUNT(scenarios));
-  scenarios[found].run();
-  return MPI_Finalize();
+  static const struct scenario scenarios[] = {
+      {"lengths", lengths_both_ways}, {"huge", huge_message},            {"asleep", either_side_asleep},
+      {"stopped", stopped_receiver},  {"ahead", sender_far_ahead},       {"reverse", received_in_reverse},
+      {"pairs", all_pairs},           {"background", in_the_background}, {"idle", idle},
+      {"traffic", two_way_traffic}};
+  return run_scenario(argc, argv, scenarios, COUNT(scenarios));
 }

@@ -46,15 +46,15 @@ pub struct Read {
     token: u64,
 }
 
-/// A region's registration on each of some devices.
-type Registrations<P> = SmallVec<P, 2>;
+/// A region's registration for each of some rails.
+type Registrations<D> = SmallVec<Arc<Pin<D>>, 2>;
 
 pub struct Exposures<D: Device> {
-    by_key: HashMap<u64, (Peer, Registrations<Arc<Pin<D>>>), FixedState>,
+    by_key: HashMap<u64, (Peer, Registrations<D>), FixedState>,
     serial: u32,
     /// The latest registrations for one transfer, and their start and length. One buffer often goes to many
     /// peers, and while an exposure keeps it on loan, they cannot be stale.
-    latest: ((usize, usize), Registrations<Weak<Pin<D>>>),
+    latest: ((usize, usize), Vec<Weak<Pin<D>>>),
 }
 
 impl<D: Device> Default for Exposures<D> {
