@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::base::{Error, ErrorKind, Result};
 use crate::datatype::{Reduction, Source, Target};
+use crate::memory::Region;
 
 /// On an intercommunicator, the `root` that the root itself gives.
 #[doc(alias = "MPI_ROOT")]
@@ -61,6 +62,7 @@ pub enum Blocks<S> {
 pub trait Stream: Clone {
     fn bytes(&self) -> usize;
     fn part(&self, offset: usize, bytes: usize) -> Self;
+    fn plain(&self) -> Option<Region>;
 }
 
 macro_rules! streams {
@@ -74,6 +76,11 @@ macro_rules! streams {
             #[inline(always)]
             fn part(&self, offset: usize, bytes: usize) -> Self {
                 self.part(offset, bytes)
+            }
+
+            #[inline(always)]
+            fn plain(&self) -> Option<Region> {
+                self.plain()
             }
         }
     )*};
@@ -171,7 +178,7 @@ impl<S: Stream> Blocks<S> {
 
 impl Blocks<Target> {
     /// The same memory as data to send.
-    #[inline]
+    #[inline(always)]
     pub fn into_sources(self) -> Blocks<Source> {
         match self {
             Self::Row(all, cuts) => Blocks::Row(all.to_source(), cuts),
@@ -239,7 +246,10 @@ impl Collective {
             Self::Gather { into, .. } | Self::Allgather { into, .. } => into.check(partners),
             Self::Scatter { data, .. } => data.check(partners),
             Self::Alltoall { data, into } => {
-                data.as_ref().map_or(Ok(()), |data| data.check(partners)).and(into.check(partners))
+                if let Some(data) = data {
+                    data.check(partners)?;
+                }
+                into.check(partners)
             }
             Self::ReduceScatter { data, cuts, into, .. } => {
                 cuts.check(size, data.bytes())?;

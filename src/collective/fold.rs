@@ -27,7 +27,7 @@ impl Reduction {
 
     /// Sets `out` to the combination of `count` values as long as it. It may be one of them, or begin below one.
     #[inline(always)]
-    fn fold(&self, count: u32, value: impl Fn(u32) -> Source, out: &Target) -> Result<()> {
+    pub(super) fn fold(&self, count: u32, value: impl Fn(u32) -> Source, out: &Target) -> Result<()> {
         if count == 2 {
             self.combine(&value(0), &value(1), out)
         } else {

@@ -75,7 +75,13 @@ impl Stamp {
     pub fn clash(self, peer: Peer, theirs: Self) -> Error {
         let message = format!("this rank {self}, but {peer} {theirs}; all must make the same call");
         let is_root = (self.0 ^ theirs.0).trailing_zeros() >= Label::BITS;
-        Error::new(if is_root { ErrorKind::Root } else { ErrorKind::State }, message)
+        let [one, other] = [self, theirs].map(|stamp| stamp.to_string().replace(" of little data", ""));
+        let kind = match () {
+            _ if is_root => ErrorKind::Root,
+            _ if one == other => ErrorKind::Count,
+            _ => ErrorKind::State,
+        };
+        Error::new(kind, message)
     }
 }
 

@@ -7,7 +7,7 @@ use super::label::wrong_size;
 use super::port::Port;
 use super::relay::Flow;
 use super::schedule::{Operands, Schedule, Step};
-use super::shared::{Circle, Pass};
+use super::shared::{Circle, Pass, Posted};
 use super::venue::{Home, Meeting, Venue};
 use crate::base::{ContextId, Peer, Result};
 use crate::link::Link;
@@ -136,7 +136,7 @@ impl Run {
             if !venue.is_turn_of(self.ticket) {
                 return false;
             } else if let Some(circle) = venue.circle(collective) {
-                let pass = self.pass.get_or_insert_with(|| Pass::new(circle, collective));
+                let pass = self.pass.get_or_insert_with(|| Pass::new(circle, collective, Posted::default()));
                 let mut call = None;
                 let Some(outcome) = pass.poll(circle, collective, &mut call) else {
                     self.is_calling = call.map(|call| calls.push((self.request, call))).is_some();
@@ -202,8 +202,13 @@ impl Run {
                 Step::Wait | Step::SkipIfDiverged(_) => {}
                 Step::Shared(part) => {
                     let (circle, collective) = &**part;
-                    let begin =
-                        || if port.has_failed() { Pass::failed() } else { Pass::new(circle, collective) };
+                    let begin = || {
+                        if port.has_failed() {
+                            Pass::failed()
+                        } else {
+                            Pass::new(circle, collective, Posted::default())
+                        }
+                    };
                     let outcome = self.pass.get_or_insert_with(begin).poll(circle, collective, &mut call);
                     has_ended = outcome.map(|outcome| port.note(outcome)).is_some();
                     self.pass.take_if(|_| has_ended);

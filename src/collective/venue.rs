@@ -116,7 +116,10 @@ impl Venue {
 
     #[inline(always)]
     pub(super) fn circle(&self, collective: &Collective) -> Option<&Arc<Circle>> {
-        self.flat.get().filter(|circle| circle.suits(collective))
+        match self.flat.get() {
+            Some(circle) if circle.suits(collective) => Some(circle),
+            _ => None,
+        }
     }
 
     /// Joins the queue. Only the lane's holder does so.

@@ -26,11 +26,8 @@ impl Comm {
     /// See [`Venue::admit`].
     #[inline(always)]
     pub fn admit(&self, collective: &Collective) -> Result<Option<&Circle>> {
-        self.venue.get().map_or(
-            Ok(None),
-            #[inline(always)]
-            |venue| venue.admit(self.team(), collective),
-        )
+        let Some(venue) = self.venue.get() else { return Ok(None) };
+        venue.admit(self.team(), collective)
     }
 
     /// Where its collectives take place.

@@ -102,8 +102,16 @@ impl Span {
         self.backing.is_none().then_some(self.region)
     }
 
-    #[inline]
+    #[inline(always)]
     fn part(&self, offset: usize, bytes: usize) -> Self {
+        match self.backing {
+            None => Self { region: self.region.part(offset, bytes), backing: None },
+            Some(_) => self.backed_part(offset, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn backed_part(&self, offset: usize, bytes: usize) -> Self {
         let region = self.region.part(offset, bytes);
         let Some(Backing::Items { plan, extent, skip }) = self.backing.as_deref() else {
             return Self { region, backing: self.backing.clone() };
@@ -177,13 +185,13 @@ impl Source {
     }
 
     /// The `bytes` of the stream from `offset`, which must lie inside.
-    #[inline]
+    #[inline(always)]
     pub fn part(&self, offset: usize, bytes: usize) -> Self {
         Self(self.0.part(offset, bytes))
     }
 
     /// Fills all of `out` with the stream from `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn pack(&self, offset: usize, out: &mut [MaybeUninit<u8>]) {
         match self.0.backing {
             None => self.0.region.read(offset, out),
@@ -280,19 +288,19 @@ impl Target {
     }
 
     /// The room for `bytes` of the stream from `offset`, which must lie inside.
-    #[inline]
+    #[inline(always)]
     pub fn part(&self, offset: usize, bytes: usize) -> Self {
         Self(self.0.part(offset, bytes))
     }
 
     /// The same memory as data to send, for an operation that reads and writes it in turn.
-    #[inline]
+    #[inline(always)]
     pub fn to_source(&self) -> Source {
         Source(self.0.clone())
     }
 
     /// Stores the part of the stream that starts at `offset`. It must fit.
-    #[inline]
+    #[inline(always)]
     pub fn unpack(&self, offset: usize, bytes: &[u8]) {
         match self.0.backing {
             None => self.0.region.write(offset, bytes),

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Core, Engine, Lane, Request};
 use crate::base::Result;
-use crate::collective::{Collective, Pass, Schedule};
+use crate::collective::{Circle, Collective, Pass, Posted, Schedule};
 use crate::comm::Comm;
 
 impl Engine {
@@ -36,7 +36,27 @@ impl Engine {
         let Some(circle) = comm.admit(&collective)? else {
             return self.collect_in_lane(comm, collective, None);
         };
-        let mut pass = Pass::new(circle, &collective);
+        let mut posted = Posted::default();
+        if circle
+            .run_briefly(&collective, &mut posted, |note| self.core.wait_awake(move || note.is_posted()))
+            .is_err()
+        {
+            return self.collect_in_rounds(comm, circle, collective, posted);
+        }
+        // Plain memory owns nothing.
+        std::mem::forget(collective);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn collect_in_rounds(
+        &self,
+        comm: &Comm,
+        circle: &Circle,
+        collective: Collective,
+        posted: Posted,
+    ) -> Result<()> {
+        let mut pass = Pass::new(circle, &collective, posted);
         while let Err(note) = pass.advance(circle, &collective, None) {
             if !self.core.wait_awake(move || note.is_posted()) {
                 return self.collect_in_lane(comm, collective, Some(pass));

@@ -48,7 +48,7 @@ impl OpHandle {
         CUSTOM.insert(Custom { function, commutes })
     }
 
-    #[inline]
+    #[inline(always)]
     fn operator(self) -> Option<Operator> {
         Some(match self {
             MPI_SUM => Operator::Sum,

@@ -29,6 +29,9 @@ impl Communicator<'_> {
     }
 }
 
+/// `data` and `into`.
+type Buffers<T, A> = (Option<Vec<T, A>>, Vec<T, A>);
+
 /// A collective that keeps its buffers, and can be started again and again.
 ///
 /// It is active from each [`start`](Self::start) to the next [`wait`](Self::wait). Dropping an active one waits for
@@ -52,7 +55,7 @@ pub struct PersistentCollective<'c, T, A: Allocator = Global> {
     schedule: Option<Schedule>,
     request: Option<Request>,
     /// The wrapper keeps a move from asserting that nothing else uses the memory.
-    buffers: MaybeUninit<(Option<Vec<T, A>>, Vec<T, A>)>,
+    buffers: MaybeUninit<Buffers<T, A>>,
 }
 
 impl<'c, T: Value, A: Allocator + 'static> PersistentCollective<'c, T, A> {
@@ -80,7 +83,7 @@ impl<T, A: Allocator> PersistentCollective<'_, T, A> {
         self.schedule.as_ref().filter(|_| self.request.is_none()).ok_or_else(busy)
     }
 
-    fn idle_buffers(&mut self) -> Result<&mut (Option<Vec<T, A>>, Vec<T, A>)> {
+    fn idle_buffers(&mut self) -> Result<&mut Buffers<T, A>> {
         self.check_idle()?;
         // SAFETY: they are there, and the engine does not use them.
         Ok(unsafe { self.buffers.assume_init_mut() })

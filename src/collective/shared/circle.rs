@@ -28,6 +28,12 @@ impl Word {
         Self(stamp.0 | round | u64::from(block.0) << Self::BLOCK_SHIFT | (bytes as u64) << Self::BYTES_SHIFT)
     }
 
+    /// The low bits of its round, below others.
+    #[inline(always)]
+    pub fn round(self) -> u64 {
+        self.0 >> Stamp::BITS
+    }
+
     /// That of a note which this rank has heard.
     #[inline(always)]
     pub fn seen(flag: &AtomicU64) -> Self {
@@ -134,7 +140,7 @@ impl Circle {
     /// Whether it can run `collective`: an item to reduce must fit in a cell.
     #[inline(always)]
     pub(in crate::collective) fn suits(&self, collective: &Collective) -> bool {
-        collective.reduction().is_none_or(|reduction| reduction.unit() <= self.cell_bytes)
+        !matches!(collective.reduction(), Some(reduction) if reduction.calls_program() && reduction.unit() > self.cell_bytes)
     }
 
     /// Rings whenever one of its ranks posts.
@@ -161,10 +167,22 @@ impl Circle {
         self.round.load(Relaxed)
     }
 
-    /// How many bytes ride beside a word.
+    /// Blocks of up to this length are never cut or shared out.
     #[inline(always)]
-    pub(super) fn note_room(&self) -> usize {
-        (if self.is_pair() { PAIR_NOTE_BYTES } else { Area::LINE_BYTES }) - size_of::<Word>()
+    pub(super) fn single_round_bytes(&self) -> usize {
+        match self.size() {
+            2 => 8 << 10,
+            ..=32 => 512,
+            _ => 0,
+        }
+    }
+
+    /// The distance between so many `cells` of `bytes`, and whether they all fit beside a word.
+    #[inline(always)]
+    pub(super) fn stride(&self, bytes: usize, cells: usize) -> (usize, bool) {
+        let stride = if cells == 1 { bytes } else { bytes.next_multiple_of(if bytes > 64 { 64 } else { 8 }) };
+        let note_bytes = if self.is_pair() { PAIR_NOTE_BYTES } else { Area::LINE_BYTES };
+        (stride, stride * cells <= note_bytes - size_of::<Word>())
     }
 
     #[inline(always)]
@@ -221,7 +239,7 @@ impl Circle {
     /// The word of `rank` in the last round, in which this rank posted its `own`.
     #[inline(always)]
     pub(super) fn hear(&self, rank: u32, own: Word) -> Result<Word, Awaited<'_>> {
-        let flag = self.note(rank, own.0 >> Stamp::BITS).0;
+        let flag = self.note(rank, own.round()).0;
         let word = flag.load(Acquire);
         if (word ^ own.0) & Word::ROUND == 0 { Ok(Word(word)) } else { Err(Awaited { flag, own }) }
     }

@@ -2,6 +2,7 @@
 
 use std::range::Range;
 
+use super::brief::{Halt, Posted};
 use super::circle::{Awaited, Block, Circle, Word};
 use super::lending::LENDING_BYTES;
 use super::script::{Round, Terms};
@@ -23,6 +24,8 @@ pub struct Pass {
     own: Option<Word>,
     /// The next rank to hear from.
     cursor: u32,
+    /// The rank that a runner last found it waiting for.
+    awaited: u32,
     /// The next round's block, which was filled while this round's notes were on their way.
     ahead: Option<Block>,
     /// Set when ranks disagree. Each that would go on to a second round sees that first, so all stop after one.
@@ -35,11 +38,11 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// One that has not begun. No other may be under way in the `circle`.
-    #[inline(always)]
-    pub fn new(circle: &Circle, collective: &Collective) -> Self {
+    /// One that has at most `posted` its first note. No other may be under way in the `circle`.
+    #[inline(never)]
+    pub fn new(circle: &Circle, collective: &Collective, posted: Posted) -> Self {
         match Terms::new(circle, collective) {
-            terms if terms.bytes <= Word::MOST_BYTES => Self::with(terms),
+            terms if terms.bytes <= Word::MOST_BYTES => Self { own: posted.0, ..Self::with(terms) },
             _ => {
                 let message = "inside a node, a collective moves less than 512 GiB between two ranks";
                 Self { error: Some(Error::new(ErrorKind::Count, message)), ..Self::failed() }
@@ -62,6 +65,7 @@ impl Pass {
             span: terms.span,
             own,
             cursor: 0,
+            awaited: 0,
             ahead,
             is_off: false,
             views: Vec::new(),
@@ -172,7 +176,20 @@ impl Pass {
         collective: &Collective,
         call: &mut Option<Call>,
     ) -> Option<Result<()>> {
-        self.advance(circle, collective, Some(call)).ok()?;
+        if self.offset == 0 && !self.is_off && self.error.is_none() && !self.has_ended {
+            let mut posted = Posted(self.own);
+            let outcome = circle.run_briefly(collective, &mut posted, |_| false);
+            self.own = posted.0;
+            match outcome {
+                Ok(()) => return Some(Ok(())),
+                Err(Halt::Waiting(rank)) => {
+                    self.awaited = rank;
+                    return None;
+                }
+                Err(Halt::Unusual) => {}
+            }
+        }
+        self.advance(circle, collective, Some(call)).inspect_err(|_| self.awaited = self.cursor).ok()?;
         call.is_none().then(|| self.outcome())
     }
 
@@ -190,7 +207,7 @@ impl Pass {
 
     /// The rank that it last had to wait for.
     pub(in crate::collective) fn awaited(&self, circle: &Circle) -> Peer {
-        circle.peer(self.cursor)
+        circle.peer(self.awaited)
     }
 
     #[inline(always)]

@@ -126,7 +126,7 @@ impl Terms {
         let (stamp, is_even, needs) = (label.at(root), even.is_some(), needs.into());
         let mut terms =
             Self { stamp, bytes, is_even, gives, needs, piece: bytes, span: bytes, loan: None, cells };
-        if !is_even || cells == Cells::Shares || bytes > 64 && (bytes > 8 << 10 || !circle.is_pair()) {
+        if !is_even || bytes > circle.single_round_bytes() {
             (terms.piece, terms.span) = terms.cut(circle, collective.reduction().map_or(1, Reduction::unit));
         }
         if is_even && bytes >= LENDING_BYTES {
@@ -169,8 +169,8 @@ impl Terms {
     fn stride(&self, circle: &Circle, bytes: usize) -> (usize, bool) {
         let cell = self.heading(circle) + bytes.min(self.piece);
         let cells = if self.cells == Cells::One { 1 } else { circle.size() as usize - 1 };
-        let stride = if cells == 1 { cell } else { cell.next_multiple_of(if cell > 64 { 64 } else { 8 }) };
-        (stride, stride * cells <= circle.note_room() && bytes <= self.piece && self.cells != Cells::Shares)
+        let (stride, fits) = circle.stride(cell, cells);
+        (stride, fits && bytes <= self.piece && self.cells != Cells::Shares)
     }
 }
 
