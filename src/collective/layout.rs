@@ -167,3 +167,23 @@ impl Layout {
         (self.node, self.tiers) = (node, tiers);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_nodes_tree_follows_its_caches_and_then_its_numa_nodes() {
+        // Ranks are dealt round 32 caches, of which each four share a NUMA node.
+        let site = |rank: u16| Site { node: 1, parts: [rank % 32 / 16, rank % 32 / 4, rank % 32, rank] };
+        let sites = Vec::from_iter((0..96).map(site));
+        let tiers = |rank| -> Vec<Vec<u32>> {
+            let layout = Layout::new(&Group::world(96), rank, &sites);
+            assert!(!layout.keeps_order && layout.head == Some(rank % 32 / 4 * 4));
+            layout.tiers.iter().map(|tier| tier.group.peers().map(|peer| peer.0).collect()).collect()
+        };
+        assert_eq!(tiers(4), [vec![4, 36, 68], vec![4, 5, 6, 7], Vec::from_iter((0..32).step_by(4))]);
+        assert_eq!(tiers(6), [vec![6, 38, 70], vec![4, 5, 6, 7]]);
+        assert_eq!(tiers(70), [vec![6, 38, 70]]);
+    }
+}

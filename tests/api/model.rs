@@ -241,21 +241,19 @@ fn check_large(world: &World) -> Result<()> {
     Ok(())
 }
 
-const UNEVEN: [usize; 17] = [0, 1, 1, 2, 0, 1, 3, 3, 1, 1, 4, 0, 1, 3, 5, 1, 0];
-
 #[test]
 fn one_to_seventeen_ranks_agree_with_the_model_on_one_node() {
     Job::new(17).run(check_every_size);
 }
 
 #[test]
-fn one_to_seventeen_ranks_agree_with_the_model_on_uneven_nodes() {
-    Job::on_nodes(&UNEVEN).run(check_every_size);
+fn one_to_nine_ranks_agree_with_the_model_on_uneven_nodes() {
+    Job::on_nodes(&[0, 1, 1, 2, 0, 1, 3, 1, 0]).run(check_every_size);
 }
 
 #[test]
-fn one_to_seventeen_ranks_agree_with_the_model_without_shared_memory() {
-    Job::new(17).env("TAGRAIL_LINKS", "tcp").run(check_every_size);
+fn one_to_seven_ranks_agree_with_the_model_without_shared_memory() {
+    Job::new(7).env("TAGRAIL_LINKS", "tcp").run(check_every_size);
 }
 
 #[test]

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use fastrand::Rng;
-use tagrail::base::Result;
-use tagrail::collective::{Collective, Schedule};
+use tagrail::base::{Peer, Result, Traffic};
+use tagrail::collective::{Collective, Schedule, Team};
 use tagrail::comm::Comm;
-use tagrail::datatype::{Datatype, Element, Operation, Operator, Reduction};
+use tagrail::datatype::{Datatype, Element, Operation, Operator, Reduction, Target};
 
 use crate::buffer::{Buffer, noise};
-use crate::cluster::{Allowance, Cluster};
+use crate::cluster::{Allowance, Cluster, Rank};
 use crate::collectives::{check, for_each_size};
 use crate::fabric::Faults;
-use crate::for_each_seed;
 
 /// Enough items of 8 bytes for an allreduce to share out its work, and not evenly.
 const MANY: usize = 8099;
@@ -116,32 +115,91 @@ fn an_allreduce_of_different_counts_fails_on_every_rank() {
     });
 }
 
-#[test]
-fn thousands_of_ranks_each_send_a_logarithmic_number_of_messages() {
-    for_each_seed(1, |rng| {
-        let size = rng.u32(2049..2200);
-        let rounds = u64::from(size.ilog2() + 1);
-        let mut cluster = Cluster::new(size, Faults::NONE, Allowance { window: 500, pool: 1 << 20 }, rng);
-        let (worlds, root, data) = (cluster.worlds(), rng.u32(..size), noise(rng, 100));
-        let sent = |cluster: &Cluster| -> Vec<u64> {
-            cluster
-                .ranks
-                .iter()
-                .map(|rank| rank.tagged.traffic().iter().map(|(_, sent, _)| sent.messages).sum())
-                .collect()
-        };
-        check((&mut cluster, &worlds), rng, |team, buffers, rng| {
-            team.broadcast(root, buffers.target(rng, if team.rank == root { data } else { &[] }, data))
-        });
-        assert_eq!(sent(&cluster).iter().sum::<u64>(), u64::from(size) - 1);
-        assert!(sent(&cluster).iter().all(|&messages| messages <= 3 * rounds.div_ceil(2)));
+/// A message to a new peer takes a call, its answer and then a hop of its own, each one unit of time.
+const HOPS_PER_ROUND: u64 = 3;
 
-        check((&mut cluster, &worlds), rng, |team, _, _| Ok(team.barrier()));
-        let values: Vec<Vec<u32>> = (0..size).map(|rank| vec![rank, 1]).collect();
-        let result = [size * (size - 1) / 2, size];
-        check_reduction((&mut cluster, &worlds), rng, (None, &sum(Element::Uint32)), &values, &result);
-        assert!(sent(&cluster).iter().all(|&messages| messages <= 4 * rounds));
-        assert!(cluster.ranks.iter().all(|rank| rank.tagged.traffic().len() as u64 <= 5 * rounds));
-        cluster.assert_clean();
-    });
+/// The most that any rank has spent on one collective.
+#[derive(Debug)]
+struct Cost {
+    rounds: u64,
+    messages: u64,
+    bytes: u64,
+    connections: u64,
+}
+
+/// Runs the collective that `plan` gives on `size` new ranks, with `bytes` of ones on each. Each must end with `result`.
+fn cost(size: u32, bytes: usize, result: u8, plan: fn(Team, Target) -> Result<Schedule>) -> Cost {
+    let rng = &mut Rng::with_seed(0);
+    let mut cluster = Cluster::new(size, Faults::NONE, Allowance { window: 1 << 20, pool: 1 << 20 }, rng);
+    let mut buffers: Vec<_> = (0..size).map(|_| Buffer::holding(rng, &vec![1; bytes])).collect();
+    let schedules = cluster
+        .worlds()
+        .into_iter()
+        .zip(&mut buffers)
+        .map(|(comm, buffer)| plan(comm.team(), buffer.target()));
+    let schedules: Vec<_> = schedules.map(Result::unwrap).collect();
+    let requests: Vec<_> =
+        (0..).map(Peer).zip(schedules).map(|(rank, it)| (rank, cluster.start(rank, it))).collect();
+    let mut rounds = 0_u64;
+    for &(rank, request) in &requests {
+        while cluster.ranks[rank.0 as usize].tagged.is_pending(request) {
+            cluster.pass(1);
+            rounds += 1;
+        }
+    }
+    let rounds = rounds.div_ceil(HOPS_PER_ROUND);
+    requests.into_iter().for_each(|(rank, request)| cluster.outcome(rank, request).unwrap());
+    assert!(buffers.iter().all(|buffer| buffer.data() == vec![result; bytes]));
+    let most = |figure: fn(Traffic) -> u64| {
+        let sum = |rank: &Rank| rank.tagged.traffic().into_iter().map(|(_, sent, _)| figure(sent)).sum();
+        cluster.ranks.iter().map(sum).max().unwrap()
+    };
+    Cost {
+        rounds,
+        messages: most(|sent| sent.messages),
+        bytes: most(|sent| sent.bytes),
+        connections: most(|_| 1),
+    }
+}
+
+fn assert_growth(size: u32) {
+    let log = u64::from(size.ilog2());
+    let Cost { rounds, messages, bytes, connections } = cost(size, 0, 0, |team, _| Ok(team.barrier()));
+    // The farthest rank up is also the farthest down.
+    assert_eq!((rounds, messages, bytes, connections), (log, log, 0, 2 * log - 1));
+
+    // The root has three children on each level of its tree.
+    let Cost { rounds, messages, bytes, connections } =
+        cost(size, 8, 1, |team, data| team.broadcast(5, data));
+    assert_eq!((rounds, messages, bytes, connections), (log / 2, 3 * log / 2, 8 * 3 * log / 2, 3 * log / 2));
+
+    let Cost { rounds, messages, bytes, connections } =
+        cost(size, 8, size as u8, |team, data| team.allreduce(None, data, sum(Element::Uint8)));
+    assert_eq!((rounds, messages, bytes, connections), (log, log, 8 * log, log));
+}
+
+#[test]
+fn rounds_bytes_and_connections_grow_with_the_logarithm_of_the_ranks() {
+    [16, 256].into_iter().for_each(assert_growth);
+}
+
+#[test]
+fn they_still_do_with_16384_ranks() {
+    assert_growth(16_384);
+}
+
+#[test]
+fn a_rank_sends_much_data_at_most_twice_however_many_there_are() {
+    const BYTES: usize = 2 << 20;
+    for size in [8, 32] {
+        let spread = cost(size, BYTES, 1, |team, data| team.broadcast(1, data));
+        assert!(spread.bytes <= 2 * BYTES as u64 && spread.messages >= 8, "{spread:?}");
+        let halved =
+            cost(size, BYTES / 16, size as u8, |team, data| team.allreduce(None, data, sum(Element::Uint8)));
+        let share = (BYTES / 16) as u64 / u64::from(size);
+        assert_eq!(
+            (halved.messages, halved.bytes),
+            (2 * u64::from(size.ilog2()), 2 * share * u64::from(size - 1))
+        );
+    }
 }
