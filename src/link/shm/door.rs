@@ -52,7 +52,7 @@ pub struct Door {
 struct State {
     contacts: HashMap<Peer, Arc<Contact>>,
     /// Our calls that have no answer yet.
-    calls: HashMap<Peer, Socket>,
+    calls: HashMap<Peer, (Socket, Card)>,
     /// Callers who have not spoken yet, oldest first.
     callers: VecDeque<Socket>,
 }
@@ -177,10 +177,15 @@ impl Door {
         self.state().contacts.get(&peer).cloned()
     }
 
+    /// The card of `peer`, if some lane's call to it is still open.
+    pub(super) fn called(&self, peer: Peer) -> Option<Card> {
+        self.state().calls.get(&peer).map(|(_, card)| card.clone())
+    }
+
     /// Takes the next step of a call to `peer`. Repeat it until there is a [`contact`](Self::contact).
     pub(super) fn call(&self, peer: Peer, card: &Card) -> Result<()> {
         let mut state = self.state();
-        let outcome = if let Some(call) = state.calls.get(&peer) {
+        let outcome = if let Some((call, _)) = state.calls.get(&peer) {
             match call.receive(&mut [0]) {
                 Ok((_, files)) => return self.meet(&mut state, peer, card.door, files),
                 Err(Errno::AGAIN) => return Ok(()),
@@ -190,7 +195,7 @@ impl Door {
             let hello = Hello { key: card.key, rank: self.me.0, door: self.name };
             Socket::connect(&socket_name(card.door)).and_then(|call| {
                 call.send(bytemuck::bytes_of(&hello), &self.files())?;
-                state.calls.insert(peer, call);
+                state.calls.insert(peer, (call, card.clone()));
                 Ok(())
             })
         } else {

@@ -228,7 +228,11 @@ impl Shm {
         for _ in 0..BURST {
             let Some(peer) = self.queue.first_sender(&self.cursor).map(Peer) else { break };
             if !self.has_pair(peer) {
-                self.connect(peer)?;
+                // The peer may have answered another lane's call, which that lane has not seen yet.
+                self.calling.extend(self.door.called(peer).map(|card| (peer, card)));
+                if self.connect(peer)? && !self.has_pair(peer) {
+                    break;
+                }
             }
             let next = self.pairs.get_mut(peer).and_then(|pair| {
                 // SAFETY: this lane alone reads its queue, and the pair is that of the first sender.

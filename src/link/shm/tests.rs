@@ -102,6 +102,20 @@ fn rings_follow_the_busy_peers_and_order_survives_each_move() {
 }
 
 #[test]
+fn a_lane_hears_a_peer_whose_answer_to_another_lanes_call_is_unread() {
+    let mut ranks = job(2);
+    let [mut caller, mut callee] = [0, 1].map(|rank| Shm::new(Arc::clone(&ranks[rank].door), LaneId::new(1)));
+    let card = ranks[1].card.clone();
+    ranks[0].link.add_peer(Peer(1), card);
+    ranks[0].link.connect(Peer(1)).unwrap();
+    ranks[1].door.answer().unwrap();
+    let (head, mut got) = (Head { label: 1, tag: 1 }, Got::default());
+    assert!(callee.connect(Peer(0)).unwrap() && callee.pair(Peer(0)).unwrap().send(head, &[7][..]));
+    caller.poll(&mut got).unwrap();
+    assert!(got.0 == [(Peer(1), head, vec![7])]);
+}
+
+#[test]
 fn a_stale_slot_is_not_mistaken_for_a_frame_when_sequence_numbers_wrap() {
     let mut ranks = job(2);
     // Bursts fill ring slots, and the long exchanges between them go through the mailbox alone.
