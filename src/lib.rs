@@ -65,4 +65,5 @@ pub use topology::{Axis, Graph, Grid, Neighbour, Neighbours, Topology, fill_exte
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/collectives.md")]
 #[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/topology.md")]
 struct Manual;

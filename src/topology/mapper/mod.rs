@@ -86,7 +86,10 @@ impl Pattern<'_> {
         }
         let part = level.parts[process as usize];
         let members = |parts: &[u32]| -> Vec<u32> {
-            (0..).zip(parts).filter_map(|(member, &its)| (its == part).then_some(member)).collect()
+            // `contains` passes over most of a large grid in vectors.
+            let near = (0..).step_by(256).zip(parts.chunks(256)).filter(|(_, chunk)| chunk.contains(&part));
+            let near = near.flat_map(|(first, chunk)| (first..).zip(chunk));
+            near.filter_map(|(member, &its)| (its == part).then_some(member)).collect()
         };
         let (ranks, processes) = (members(&self.divide(&level, effort)), members(&level.parts));
         let seats = Pattern::Graph(&self.among(&ranks)).place(&pick(locations, &processes), effort.inner());

@@ -46,9 +46,9 @@ pub fn divide(grid: &Grid, level: &Level) -> Vec<u32> {
     let cells = level.parts.len();
     let tried = layouts(&axes, cells as f64, &level.sizes).into_iter().take((BUDGET / cells).clamp(1, 32));
     let tried =
-        tried.map(|layout| walk(&axes, &layout, &level.sizes)).map(|parts| (cut(&axes, &parts), parts));
+        tried.map(|layout| walk(&axes, &layout, &level.sizes)).map(|parts| (cut(&axes, &parts, u64::MAX), parts));
     match tried.min_by_key(|(cut, _)| *cut) {
-        Some((best, parts)) if best < cut(&axes, &level.parts) => parts,
+        Some((best, parts)) if best < cut(&axes, &level.parts, best) => parts,
         _ => level.parts.clone(),
     }
 }
@@ -165,8 +165,8 @@ fn walk(axes: &[Axis], layout: &Layout, sizes: &[u32]) -> Vec<u32> {
     parts
 }
 
-/// The links between different `parts`.
-fn cut(axes: &[Axis], parts: &[u32]) -> u64 {
+/// The links between different `parts`. It stops counting once there are more than `enough`.
+fn cut(axes: &[Axis], parts: &[u32], enough: u64) -> u64 {
     let unequal =
         |a: &[u32], b: &[u32]| u64::from(a.iter().zip(b).map(|(a, b)| u32::from(a != b)).sum::<u32>());
     let mut links = 0;
@@ -176,6 +176,9 @@ fn cut(axes: &[Axis], parts: &[u32]) -> u64 {
             links += unequal(block, &block[stride..]);
             if axis.is_periodic {
                 links += unequal(block, &block[block.len() - stride..]);
+            }
+            if links > enough {
+                return links;
             }
         }
     }
