@@ -155,6 +155,18 @@ fn processes_that_map_alone_agree() {
 }
 
 #[test]
+fn in_a_large_grid_a_process_finds_its_rank_without_the_others() {
+    let random = &mut Rng::with_seed(7);
+    let grid = Grid::new([Axis::open(67), Axis::periodic(5), Axis::periodic(791)]).unwrap();
+    let location = |process: usize| Location { node: (process % 5003).min(4900) as u64, ..Location::default() };
+    let locations: Vec<_> = (0..grid.size()).map(location).collect();
+    let seats = Pattern::Grid(&grid).map(&locations);
+    for rank in [0, grid.size() - 1].into_iter().chain((0..6).map(|_| random.usize(..grid.size()))) {
+        assert_eq!(Pattern::Grid(&grid).rank_of(&locations, seats[rank]) as usize, rank);
+    }
+}
+
+#[test]
 fn an_order_that_cannot_be_improved_stays() {
     for count in [12, 64, 2048] {
         let line = Grid::new([Axis::open(count)]).unwrap();

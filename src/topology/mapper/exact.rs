@@ -44,8 +44,9 @@ pub fn place(traffic: &Traffic, locations: &[Location]) -> Vec<u32> {
 
 impl Share {
     fn new(locations: &[Location], processes: Vec<u32>) -> Self {
-        let Some(level) = Level::first(&pick(locations, &processes)) else { return Self::Alike(processes) };
-        let parts = level.members(&level.parts).into_iter().map(|members| pick(&processes, &members));
+        let own = pick(locations, &processes);
+        let Some(level) = Level::first(&own, 0) else { return Self::Alike(processes) };
+        let parts = level.members(level.parts()).into_iter().map(|members| pick(&processes, &members));
         parts.rev().fold(Self::Alike(Vec::new()), |rest, part| {
             let size = part.len() as u32;
             let first = Box::new(Self::new(locations, part));

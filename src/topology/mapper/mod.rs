@@ -9,6 +9,8 @@ mod anneal;
 mod balance;
 mod bisect;
 mod exact;
+mod layouts;
+mod level;
 mod random;
 mod refine;
 mod strips;
@@ -17,6 +19,7 @@ mod traffic;
 use std::collections::HashMap;
 
 use bytemuck::{Pod, Zeroable};
+use level::Level;
 use random::Random;
 pub use traffic::{Edge, Traffic};
 
@@ -77,35 +80,32 @@ impl Pattern<'_> {
 
     /// The rank of one `process`. Of processes on other nodes, only the node counts.
     pub fn rank_of(self, locations: &[Location], process: u32) -> u32 {
-        let Some(level) = Level::first(locations) else { return process };
+        let Some(level) = Level::first(locations, process) else { return process };
         let effort = Effort::of(self);
         let rank_in =
             |seats: Vec<u32>, seat| seats.iter().position(|&its| its == seat).expect("all are seated");
         if level.number > 0 && locations.len() <= effort.exact {
             return rank_in(self.place(locations, effort), process) as u32;
         }
-        let part = level.parts[process as usize];
-        let members = |parts: &[u32]| -> Vec<u32> {
-            // `contains` passes over most of a large grid in vectors.
-            let near = (0..).step_by(256).zip(parts.chunks(256)).filter(|(_, chunk)| chunk.contains(&part));
-            let near = near.flat_map(|(first, chunk)| (first..).zip(chunk));
-            near.filter_map(|(member, &its)| (its == part).then_some(member)).collect()
-        };
-        let (ranks, processes) = (members(&self.divide(&level, effort)), members(&level.parts));
-        let seats = Pattern::Graph(&self.among(&ranks)).place(&pick(locations, &processes), effort.inner());
-        ranks[rank_in(pick(&processes, &seats), process)]
+        let (part, processes) = (level.part_of(process), &level.company);
+        let direct = if let Self::Grid(grid) = self { strips::cells_of(grid, &level, part) } else { None };
+        let ranks = direct.unwrap_or_else(|| {
+            (0..).zip(self.divide(&level, effort)).filter_map(|(rank, its)| (its == part).then_some(rank)).collect()
+        });
+        let seats = Pattern::Graph(&self.among(&ranks)).place(&pick(locations, processes), effort.inner());
+        ranks[rank_in(pick(processes, &seats), process)]
     }
 
     fn place(self, locations: &[Location], effort: Effort) -> Vec<u32> {
         let mut seats: Vec<u32> = (0..locations.len() as u32).collect();
-        let Some(level) = Level::first(locations) else { return seats };
+        let Some(level) = Level::first(locations, 0) else { return seats };
         if locations.len() <= effort.exact {
             return exact::place(&self.traffic(), locations);
         }
         let division = self.divide(&level, effort);
         // The parts of a regular pattern come in a few shapes.
         let mut known = HashMap::new();
-        for (ranks, processes) in level.members(&division).iter().zip(level.members(&level.parts)) {
+        for (ranks, processes) in level.members(&division).iter().zip(level.members(level.parts())) {
             let mut inside = pick(locations, &processes);
             inside.iter_mut().for_each(|location| location.node = 0);
             let chosen = known.entry((self.among(ranks), inside)).or_insert_with_key(|(traffic, inside)| {
@@ -120,16 +120,16 @@ impl Pattern<'_> {
 
     /// The part of each rank.
     fn divide(self, level: &Level, effort: Effort) -> Vec<u32> {
-        let count = level.parts.len();
+        let count = level.count();
         match self {
             Self::Grid(grid) if count > SMALL_GRID => strips::divide(grid, level),
             _ if count <= effort.exact => {
                 let plain =
-                    level.parts.iter().map(|&part| Location { node: part.into(), ..Location::default() });
-                pick(&level.parts, &exact::place(&self.traffic(), &plain.collect::<Vec<_>>()))
+                    level.parts().iter().map(|&part| Location { node: part.into(), ..Location::default() });
+                pick(level.parts(), &exact::place(&self.traffic(), &plain.collect::<Vec<_>>()))
             }
             Self::Grid(grid) => improve(&self.traffic(), strips::divide(grid, level), &level.sizes, effort),
-            Self::Graph(traffic) => improve(traffic, level.parts.clone(), &level.sizes, effort),
+            Self::Graph(traffic) => improve(traffic, level.parts().to_vec(), &level.sizes, effort),
         }
     }
 
@@ -218,46 +218,6 @@ impl Effort {
     /// Traffic inside a node costs less, and there are many nodes and levels.
     fn inner(self) -> Self {
         Self { exact: if self.tries > 4 { 12 } else { 8 }, rounds: 1, sweeps: 0, ..self }
-    }
-}
-
-/// The highest level at which some processes lie in different parts. Parts are numbered as they first appear.
-struct Level {
-    number: usize,
-    /// The part of each process.
-    parts: Vec<u32>,
-    sizes: Vec<u32>,
-}
-
-impl Level {
-    fn first(locations: &[Location]) -> Option<Self> {
-        let differs =
-            |&level: &usize| locations.iter().any(|other| other.at(level) != locations[0].at(level));
-        let level = (0..LEVELS).find(differs)?;
-        let (mut numbers, mut names, mut sizes) = (foldhash::HashMap::default(), Vec::new(), Vec::new());
-        let mut parts = Vec::with_capacity(locations.len());
-        let mut next = 0;
-        for run in locations.chunk_by(|a, b| a.at(level) == b.at(level)) {
-            let name = run[0].at(level);
-            // Launchers deal to the nodes in turn, which spares most look-ups.
-            if names.get(next) != Some(&name) {
-                next = *numbers.entry(name).or_insert_with(|| {
-                    names.push(name);
-                    sizes.push(0);
-                    names.len() - 1
-                });
-            }
-            sizes[next] += run.len() as u32;
-            parts.extend(std::iter::repeat_n(next as u32, run.len()));
-            next += 1;
-        }
-        Some(Self { number: level, parts, sizes })
-    }
-
-    fn members(&self, parts: &[u32]) -> Vec<Vec<u32>> {
-        let mut members = vec![Vec::new(); self.sizes.len()];
-        (0..).zip(parts).for_each(|(member, &part)| members[part as usize].push(member));
-        members
     }
 }
 
