@@ -158,7 +158,8 @@ fn processes_that_map_alone_agree() {
 fn in_a_large_grid_a_process_finds_its_rank_without_the_others() {
     let random = &mut Rng::with_seed(7);
     let grid = Grid::new([Axis::open(67), Axis::periodic(5), Axis::periodic(791)]).unwrap();
-    let location = |process: usize| Location { node: (process % 5003).min(4900) as u64, ..Location::default() };
+    let location =
+        |process: usize| Location { node: (process % 5003).min(4900) as u64, ..Location::default() };
     let locations: Vec<_> = (0..grid.size()).map(location).collect();
     let seats = Pattern::Grid(&grid).map(&locations);
     for rank in [0, grid.size() - 1].into_iter().chain((0..6).map(|_| random.usize(..grid.size()))) {

@@ -21,7 +21,8 @@ pub struct Level<'a> {
 impl<'a> Level<'a> {
     /// `None` if nothing tells the processes apart.
     pub fn first(locations: &'a [Location], asked: u32) -> Option<Self> {
-        let differs = |&level: &usize| locations.iter().any(|other| other.at(level) != locations[0].at(level));
+        let differs =
+            |&level: &usize| locations.iter().any(|other| other.at(level) != locations[0].at(level));
         // The level of nodes, which has by far the most processes, gets a loop of its own.
         Some(match (0..LEVELS).find(differs)? {
             0 => Self::tally(0, locations, asked),

@@ -90,7 +90,10 @@ impl Pattern<'_> {
         let (part, processes) = (level.part_of(process), &level.company);
         let direct = if let Self::Grid(grid) = self { strips::cells_of(grid, &level, part) } else { None };
         let ranks = direct.unwrap_or_else(|| {
-            (0..).zip(self.divide(&level, effort)).filter_map(|(rank, its)| (its == part).then_some(rank)).collect()
+            (0..)
+                .zip(self.divide(&level, effort))
+                .filter_map(|(rank, its)| (its == part).then_some(rank))
+                .collect()
         });
         let seats = Pattern::Graph(&self.among(&ranks)).place(&pick(locations, processes), effort.inner());
         ranks[rank_in(pick(processes, &seats), process)]

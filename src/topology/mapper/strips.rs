@@ -29,12 +29,18 @@ pub fn cells_of(grid: &Grid, level: &Level, part: u32) -> Option<Vec<u32>> {
     let axes = (level.count() > BUDGET).then(|| axes_of(grid))?;
     let snake = snakes(&axes, level).next()?;
     let first: u32 = level.sizes[..part as usize].iter().sum();
-    is_given_worse(&axes, level, snake.most_links(level)).then(|| snake.cells(first..first + level.sizes[part as usize]))
+    is_given_worse(&axes, level, snake.most_links(level))
+        .then(|| snake.cells(first..first + level.sizes[part as usize]))
 }
 
 fn axes_of(grid: &Grid) -> Vec<Axis> {
     let long = grid.strides().filter(|(axis, _)| axis.extent > 1);
-    long.map(|(axis, stride)| Axis { extent: axis.extent as u32, stride: stride as u32, is_periodic: axis.is_periodic }).collect()
+    long.map(|(axis, stride)| Axis {
+        extent: axis.extent as u32,
+        stride: stride as u32,
+        is_periodic: axis.is_periodic,
+    })
+    .collect()
 }
 
 /// The layouts to try.
@@ -42,7 +48,8 @@ fn snakes<'a>(axes: &'a [Axis], level: &Level) -> impl Iterator<Item = Snake<'a>
     let layouts = layouts(axes, level.count() as f64, &level.sizes);
     layouts.into_iter().take((BUDGET / level.count()).clamp(1, 32)).map(|layout| {
         // The widest axis of a cross-section changes last, which makes the steps in faces smallest.
-        let across = axes.iter().zip(&layout.strips).enumerate().filter(|&(number, _)| number != layout.along);
+        let across =
+            axes.iter().zip(&layout.strips).enumerate().filter(|&(number, _)| number != layout.along);
         let mut across: Vec<_> = across.map(|(_, (axis, &strips))| (axis, strips)).rev().collect();
         across.sort_by_key(|(axis, strips)| axis.extent.div_ceil(*strips));
         Snake { along: &axes[layout.along], across, layout }
@@ -86,7 +93,8 @@ impl Snake<'_> {
                 (layer, at) = (layer + 1, 0);
             }
             at += 1;
-            (layer < extent).then(|| section[at - 1] + stride * if strip % 2 == 0 { layer } else { extent - 1 - layer })
+            (layer < extent)
+                .then(|| section[at - 1] + stride * if strip % 2 == 0 { layer } else { extent - 1 - layer })
         })
     }
 
@@ -154,7 +162,9 @@ fn is_given_worse(axes: &[Axis], level: &Level, links: u64) -> bool {
 
 /// The links between `cells` of different parts. It stops counting once there are more than `enough`.
 fn cut<T, P: Eq>(axes: &[Axis], cells: &[T], enough: u64, part: impl Fn(&T) -> P) -> u64 {
-    let unequal = |a: &[T], b: &[T]| u64::from(a.iter().zip(b).map(|(a, b)| u32::from(part(a) != part(b))).sum::<u32>());
+    let unequal = |a: &[T], b: &[T]| {
+        u64::from(a.iter().zip(b).map(|(a, b)| u32::from(part(a) != part(b))).sum::<u32>())
+    };
     let mut links = 0;
     for axis in axes {
         let stride = axis.stride as usize;
