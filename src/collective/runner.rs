@@ -81,7 +81,9 @@ impl Runner {
         if let (Some(run), Ok(())) = (self.runs.iter_mut().find(|run| run.request == call.0), tagged.health())
         {
             run.is_calling = false;
-            run.port.note(outcome.map(|()| call.1.deliver()));
+            let outcome = outcome.map(|()| call.1.deliver());
+            run.pass.iter_mut().for_each(|pass| pass.note(outcome.clone()));
+            run.port.note(outcome);
             self.progress(tagged);
         }
     }

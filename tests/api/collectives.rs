@@ -209,3 +209,19 @@ fn each_of_256_ranks_takes_under_4_mib_after_an_alltoall() {
         world.barrier()
     });
 }
+
+#[test]
+fn an_operation_that_panics_in_one_share_fails_the_reduction_on_every_rank() {
+    ranks(3, |world| {
+        let add = |lower: u64, own: u64| lower.checked_add(own).expect("no overflow");
+        for place in [0, 20_000, 39_999] {
+            let mut data = vec![1_u64; 40_000];
+            data[place] = u64::MAX;
+            assert!(world.allreduce(&mut data, add).is_err());
+            let mut data = vec![1_u64; 40_000];
+            world.allreduce(&mut data, add)?;
+            assert!(data.iter().all(|&sum| sum == 3));
+        }
+        Ok(())
+    });
+}

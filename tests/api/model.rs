@@ -271,10 +271,10 @@ fn a_large_node_agrees_with_the_model_in_its_tree() {
 #[test]
 fn communicators_agree_with_the_model_once_the_pool_is_empty() {
     Job::on_nodes(&[0, 0, 0, 1, 1]).run(|world| {
-        // Each takes over a MiB of the first node's 16, and half as much of the second's.
-        let comms = (0..20).map(|_| world.dup().and_then(|comm| comm.barrier().map(|()| comm)));
+        // Each takes over a MiB of the first node's 40, and half as much of the second's.
+        let comms = (0..48).map(|_| world.dup().and_then(|comm| comm.barrier().map(|()| comm)));
         let (comms, rng) = (comms.collect::<Result<Vec<_>>>()?, &mut Rng::with_seed(7));
-        comms.iter().step_by(6).try_for_each(|comm| check_all(world, comm, &[1, 4], &[0, 5, 700], rng))
+        comms.iter().step_by(15).try_for_each(|comm| check_all(world, comm, &[1, 4], &[0, 5, 700], rng))
     });
 }
 

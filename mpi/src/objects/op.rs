@@ -85,8 +85,13 @@ impl OpHandle {
         let layout = datatype.committed()?;
         ensure!(!self.is_for_windows(), MPI_ERR_OP, "MPI_REPLACE and MPI_NO_OP apply only to windows");
         let (function, extent) = (CUSTOM.get(self)?.function, layout.extent());
+        let kept = datatype.share()?;
         let apply = move |left: *const u8, right, count| {
-            function.apply(left.cast_mut(), right, count, datatype, extent)
+            // The program may free its handle while a collective is under way.
+            let is_freed = !datatype.share().is_ok_and(|now| Arc::ptr_eq(&now, &kept));
+            let spare = is_freed.then(|| kept.reissue().ok()).flatten();
+            function.apply(left.cast_mut(), right, count, spare.unwrap_or(datatype), extent);
+            _ = spare.map(DatatypeHandle::free);
         };
         Ok(Reduction::new(Operation::User(Arc::new(apply)), layout)?)
     }

@@ -90,6 +90,25 @@ static void a_users_operation_keeps_rank_order(void) {
   CHECK(digits[0] == expected && !MPI_Op_free(&op) && op == MPI_OP_NULL);
 }
 
+static void add_pairs(void *first, void *second, int *count, MPI_Datatype *type) {
+  int bytes;
+  CHECK(!MPI_Type_size(*type, &bytes) && bytes == 2 * sizeof(int));
+  for (int i = 0; i < 2 * *count; i++) ((int *)second)[i] += ((int *)first)[i];
+}
+
+static void an_operations_datatype_outlives_its_handle(void) {
+  MPI_Op op;
+  MPI_Datatype pair;
+  MPI_Request request;
+  int sums[] = {1, 2};
+  MPI_Op_create(add_pairs, 1, &op);
+  MPI_Type_contiguous(2, MPI_INT, &pair), MPI_Type_commit(&pair);
+  MPI_Allreduce_init(MPI_IN_PLACE, sums, 1, pair, op, WORLD, MPI_INFO_NULL, &request);
+  MPI_Type_free(&pair), MPI_Op_free(&op);
+  MPI_Start(&request), MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_Request_free(&request);
+  CHECK(sums[0] == size && sums[1] == 2 * size);
+}
+
 static void run(void) {
   for (int i = 0; i < 2 * MOST; i++) out[i] = value(rank, i);
   for (int i = 0; i < size; i++) ones[i] = 1, reversed[i] = size - 1 - i;
@@ -99,4 +118,5 @@ static void run(void) {
   }
   each_operation_is_the_one_named();
   a_users_operation_keeps_rank_order();
+  an_operations_datatype_outlives_its_handle();
 }

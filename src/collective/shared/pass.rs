@@ -5,7 +5,7 @@ use std::range::Range;
 use super::brief::{Halt, Posted};
 use super::circle::{Awaited, Block, Circle, Word};
 use super::lending::LENDING_BYTES;
-use super::script::{Round, Terms};
+use super::script::{Cells, Round, Terms};
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::collective::call::Collective;
 use crate::collective::fold::Call;
@@ -217,7 +217,10 @@ impl Pass {
             Some(block) => block,
             None => round.give(),
         };
-        let own = Word::new(terms.stamp, number, block, terms.bytes);
+        // The others would take this rank's share of the result for good.
+        let is_spoilt = offset > 0 && terms.cells == Cells::Shares && self.error.is_some();
+        let own =
+            Word::new(if is_spoilt { Label::Failed.into() } else { terms.stamp }, number, block, terms.bytes);
         circle.post(number, own);
         if !self.is_off {
             self.note(round.keep(terms.piece));
@@ -258,7 +261,7 @@ impl Pass {
     }
 
     #[inline(always)]
-    fn note(&mut self, outcome: Result<()>) {
+    pub(in crate::collective) fn note(&mut self, outcome: Result<()>) {
         if let (Err(error), None) = (outcome, &self.error) {
             self.error = Some(error);
         }

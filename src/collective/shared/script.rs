@@ -43,7 +43,7 @@ pub(super) struct Terms {
     pub span: usize,
     /// The rank's buffer, if others read it in place.
     pub loan: Option<Loan>,
-    cells: Cells,
+    pub cells: Cells,
 }
 
 impl Terms {

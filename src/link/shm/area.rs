@@ -48,7 +48,7 @@ impl Pool {
     pub fn map(file: impl AsFd, ranks: u32) -> io::Result<Self> {
         let page = rustix::param::page_size();
         let (start, bytes) =
-            (Segment::bytes(ranks).next_multiple_of(page), (ranks as usize * 2).clamp(16, 256) << 20);
+            (Segment::bytes(ranks).next_multiple_of(page), (ranks as usize * 8).clamp(16, 2048) << 20);
         Ok(Self { mapping: Mutex::new(Arc::new(Mapping::new(file, start as u64, page)?)), start, bytes })
     }
 

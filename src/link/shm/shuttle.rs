@@ -85,8 +85,13 @@ impl Hand {
         let (side, offset) = held(self.first).or_else(|| held(self.first.other()))?;
         let is_last = !has_more || offset + bytes.next_multiple_of(64) + CHUNK_BYTES > END;
         let (is_borrowed, is_last) = ((side == Side::Borrowed).into(), is_last.into());
-        Some(Ticket { label, offset: offset as u32, bytes: bytes as u32, is_borrowed, is_last })
-            .filter(|_| offset + bytes <= END)
+        (offset + bytes <= END).then_some(Ticket {
+            label,
+            offset: offset as u32,
+            bytes: bytes as u32,
+            is_borrowed,
+            is_last,
+        })
     }
 
     #[inline]
