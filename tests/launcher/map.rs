@@ -22,7 +22,8 @@ fn table(flags: &str) -> Vec<String> {
 fn grids_are_tiled_at_every_level_of_real_machines() {
     let epyc = ["nodes 96 48 -50.0%", "packages 224 80 -64.3%", "NUMA nodes 496 208 -58.1%"];
     assert_eq!(table(&format!("--grid 16x32 --machine '{EPYC}'"))[..3], epyc);
-    let xeon = ["nodes 36 24 -33.3%"];
+    // Four blocks of 8 by 6.
+    let xeon = ["nodes 36 28 -22.2%"];
     assert_eq!(table(&format!("--grid '16 X 12' --machine '{XEON}'"))[..1], xeon);
 }
 

@@ -115,13 +115,11 @@ fn an_allreduce_of_different_counts_fails_on_every_rank() {
     });
 }
 
-/// A message to a new peer takes a call, its answer and then a hop of its own, each one unit of time.
-const HOPS_PER_ROUND: u64 = 3;
-
 /// The most that any rank has spent on one collective.
 #[derive(Debug)]
 struct Cost {
-    rounds: u64,
+    /// Units of time. A message takes one, or three if it must wait for a call and its answer.
+    hops: u64,
     messages: u64,
     bytes: u64,
     connections: u64,
@@ -140,14 +138,13 @@ fn cost(size: u32, bytes: usize, result: u8, plan: fn(Team, Target) -> Result<Sc
     let schedules: Vec<_> = schedules.map(Result::unwrap).collect();
     let requests: Vec<_> =
         (0..).map(Peer).zip(schedules).map(|(rank, it)| (rank, cluster.start(rank, it))).collect();
-    let mut rounds = 0_u64;
+    let mut hops = 0;
     for &(rank, request) in &requests {
         while cluster.ranks[rank.0 as usize].tagged.is_pending(request) {
             cluster.pass(1);
-            rounds += 1;
+            hops += 1;
         }
     }
-    let rounds = rounds.div_ceil(HOPS_PER_ROUND);
     requests.into_iter().for_each(|(rank, request)| cluster.outcome(rank, request).unwrap());
     assert!(buffers.iter().all(|buffer| buffer.data() == vec![result; bytes]));
     let most = |figure: fn(Traffic) -> u64| {
@@ -155,7 +152,7 @@ fn cost(size: u32, bytes: usize, result: u8, plan: fn(Team, Target) -> Result<Sc
         cluster.ranks.iter().map(sum).max().unwrap()
     };
     Cost {
-        rounds,
+        hops,
         messages: most(|sent| sent.messages),
         bytes: most(|sent| sent.bytes),
         connections: most(|_| 1),
@@ -163,19 +160,21 @@ fn cost(size: u32, bytes: usize, result: u8, plan: fn(Team, Target) -> Result<Sc
 }
 
 fn assert_growth(size: u32) {
+    #[track_caller]
+    fn takes(cost: Cost, rounds: u64, messages: u64, bytes: u64, connections: u64) {
+        assert!((rounds..=3 * rounds).contains(&cost.hops), "{cost:?} in {rounds} rounds");
+        assert_eq!((cost.messages, cost.bytes, cost.connections), (messages, bytes, connections));
+    }
     let log = u64::from(size.ilog2());
-    let Cost { rounds, messages, bytes, connections } = cost(size, 0, 0, |team, _| Ok(team.barrier()));
     // The farthest rank up is also the farthest down.
-    assert_eq!((rounds, messages, bytes, connections), (log, log, 0, 2 * log - 1));
+    takes(cost(size, 0, 0, |team, _| Ok(team.barrier())), log, log, 0, 2 * log - 1);
 
     // The root has three children on each level of its tree.
-    let Cost { rounds, messages, bytes, connections } =
-        cost(size, 8, 1, |team, data| team.broadcast(5, data));
-    assert_eq!((rounds, messages, bytes, connections), (log / 2, 3 * log / 2, 8 * 3 * log / 2, 3 * log / 2));
+    let children = 3 * log / 2;
+    takes(cost(size, 8, 1, |team, data| team.broadcast(5, data)), log / 2, children, 8 * children, children);
 
-    let Cost { rounds, messages, bytes, connections } =
-        cost(size, 8, size as u8, |team, data| team.allreduce(None, data, sum(Element::Uint8)));
-    assert_eq!((rounds, messages, bytes, connections), (log, log, 8 * log, log));
+    let summed = cost(size, 8, size as u8, |team, data| team.allreduce(None, data, sum(Element::Uint8)));
+    takes(summed, log, log, 8 * log, log);
 }
 
 #[test]

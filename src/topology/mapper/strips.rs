@@ -93,8 +93,9 @@ impl Snake<'_> {
                 (layer, at) = (layer + 1, 0);
             }
             at += 1;
-            (layer < extent)
-                .then(|| section[at - 1] + stride * if strip % 2 == 0 { layer } else { extent - 1 - layer })
+            (layer < extent).then(|| {
+                section[at - 1] + stride * if strip.is_multiple_of(2) { layer } else { extent - 1 - layer }
+            })
         })
     }
 
