@@ -135,6 +135,11 @@ fn partitioned_and_generalized_requests_work_and_sends_can_be_cancelled() {
 }
 
 #[test]
+fn cancelled_and_freed_requests_lose_no_message() {
+    passes("leaving.c", &[1, 3]);
+}
+
+#[test]
 fn datatypes_tell_how_they_were_made_and_pack_as_external32() {
     passes("decoding.c", &[1]);
 }

@@ -50,8 +50,11 @@ where
             engine.finalize()?;
             Ok(value)
         }
-        Ok(Err(error)) if alone => Err(error),
-        Err(panic) if alone => resume_unwind(panic),
+        failed if alone => {
+            // The program may recover, and its own failure says more than one to leave.
+            let _ = engine.finalize();
+            failed.unwrap_or_else(|panic| resume_unwind(panic))
+        }
         Ok(Err(error)) => {
             eprintln!("{}: {error}", engine.me());
             engine.abort(1)

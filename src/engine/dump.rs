@@ -71,8 +71,6 @@ pub enum Purpose {
 impl Engine {
     /// What is unfinished now.
     pub fn dump(&self) -> Dump {
-        // What has arrived is then in a queue. A lane's failure is for its next operation to report.
-        let _ = self.poll();
         self.core.dump()
     }
 
@@ -110,7 +108,12 @@ impl Core {
         let mut items: Vec<Item> =
             self.probes().iter().map(|(_, &probe)| (Unfinished::Probe, probe, 0)).collect();
         for cell in &self.lanes {
-            let lane = cell.lane.visit();
+            let mut lane = cell.lane.visit();
+            // What has arrived is then in a queue. A lane's failure is for its next operation to report.
+            if lane.progress().unwrap_or(false) {
+                self.watch(cell);
+                self.door.bell().ring();
+            }
             items.extend(lane.tagged.unfinished());
             items.extend(lane.collectives.awaited().map(|(_, context, peer)| {
                 (Unfinished::Posted, Pattern { source: Some(peer), context, tag: 0, mask: 0 }, 0)
@@ -135,14 +138,6 @@ impl Core {
 
     /// Answers the launcher's question.
     pub(super) fn report(&self) {
-        for cell in self.used_lanes() {
-            // A rank that computes has not looked at what has arrived.
-            let mut lane = cell.lane.visit();
-            if lane.progress().unwrap_or(false) {
-                cell.is_watched.store(true, std::sync::atomic::Ordering::Relaxed);
-                self.door.bell().ring();
-            }
-        }
         let dump = self.dump();
         let waits = dump
             .entries

@@ -154,4 +154,14 @@ impl Engine {
         self.core.leave(cell, &mut lane);
         Ok(outcome)
     }
+
+    /// The same for an `act` that needs no new request, and so works when the lane has none left.
+    pub(super) fn with_full_lane<T>(&self, id: LaneId, act: impl FnOnce(&mut Lane) -> T) -> Result<T> {
+        let cell = &self.core.lanes[id.index()];
+        let mut lane = cell.lock();
+        lane.tagged.health()?;
+        let outcome = act(&mut lane);
+        self.core.leave(cell, &mut lane);
+        Ok(outcome)
+    }
 }

@@ -161,7 +161,7 @@ impl Engine {
 
     /// Cancels a send or a receive unless it is matched first. It must still be waited for.
     pub fn cancel(&self, request: Request) -> Result<()> {
-        let outcome = self.with_lane(request.lane(), |lane| lane.tagged.cancel(request.id()))?;
+        let outcome = self.with_full_lane(request.lane(), |lane| lane.tagged.cancel(request.id()))?;
         // Another thread may be waiting for it.
         self.core.door.bell().ring();
         outcome
@@ -183,7 +183,7 @@ impl Engine {
     /// or, if it is matched, finished. The peer's program need not act for that.
     pub fn abandon(&self, request: Request) {
         let id = request.id();
-        let must_wait = self.with_lane(request.lane(), |lane| {
+        let must_wait = self.with_full_lane(request.lane(), |lane| {
             if lane.tagged.copy_out(id) {
                 lane.tagged.release(id).map(|()| false)
             } else {

@@ -92,12 +92,15 @@ impl Engine {
         core.journal.close();
         // Until all have arrived, the service thread still serves buffered sends, cancels and replays.
         core.boot.barrier()?;
-        self.stop_service();
-        for cell in &core.lanes {
-            // Takes what was sent last to receives that were released. Peers may be gone already.
+        // All that was sent is here now. A released receive that it matches may need more of its sender.
+        for cell in core.used_lanes() {
             let mut lane = cell.lock();
-            while lane.progress().unwrap_or(false) {}
+            while core.poll(cell, &mut lane)? {}
         }
+        let is_filling = || core.lanes.iter().any(|cell| cell.lock().tagged.has_matched_orphans());
+        self.wait_until(|| Ok((!is_filling()).then_some(())))?;
+        core.boot.barrier()?;
+        self.stop_service();
         let recorded = core.record_traffic();
         core.close(Error::new(ErrorKind::State, "this rank has left its job"));
         core.boot.finalize().and(recorded)

@@ -123,6 +123,8 @@ impl Partitioned {
             }
             self.launch(engine, round, segment)?;
         }
+        // Another thread may be waiting for the round.
+        engine.wake();
         Ok(())
     }
 

@@ -14,6 +14,8 @@ const FALSE_ALARMS: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Patience<'a> {
+    pub rounds: u32,
+    /// Those since something last happened.
     pub idle_rounds: u32,
     /// Set once the sleep is announced. The wait then looks once more before it sleeps.
     pub nap: Option<Duration>,

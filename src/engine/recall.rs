@@ -58,7 +58,7 @@ impl Engine {
     /// As [`cancel`](Self::cancel), for a request that is no receive.
     pub fn cancel_send(&self, request: Request) -> Result<()> {
         let id = request.id();
-        let outcome = self.with_lane(request.lane(), |lane| {
+        let outcome = self.with_full_lane(request.lane(), |lane| {
             lane.tagged.recall_ended(id);
             lane.tagged.cancel(id)?;
             // Programs expect to see at once what became of a send to their own rank.

@@ -30,6 +30,8 @@ thread_local! {
     static YIELDS: Cell<(u64, u64)> = const { Cell::new((0, 0)) };
     /// Its calls of [`Engine::poll`] since one found work.
     static IDLE_CALLS: Cell<u32> = const { Cell::new(0) };
+    /// All its calls of [`Engine::poll`].
+    static CALLS: Cell<u32> = const { Cell::new(0) };
 }
 
 impl Engine {
@@ -44,10 +46,11 @@ impl Engine {
             if core.is_crowded.load(Relaxed) || is_round && idle_calls >= SPIN_ROUNDS * POLLS_PER_ROUND {
                 core.give_way();
             }
-            // At powers of two, so that a program which tests only now and then does not wait for long.
-            if idle_calls >= 64 && (idle_calls.is_power_of_two() || idle_calls.is_multiple_of(AWAKE_ROUNDS)) {
-                core.nudge_if_overdue();
-            }
+        }
+        CALLS.set(CALLS.get().wrapping_add(1));
+        // Also at powers of two, so that a program which tests only now and then does not wait for long.
+        if CALLS.get().is_multiple_of(AWAKE_ROUNDS) || idle_calls >= 64 && idle_calls.is_power_of_two() {
+            core.nudge_if_overdue();
         }
         Ok(())
     }
@@ -150,6 +153,11 @@ impl Core {
     /// What a wait does between two rounds, with no lane locked. A lane's failure is for its own waiters.
     #[inline(never)]
     fn pause<'a>(&'a self, patience: &mut Patience<'a>, is_busy: bool, own: Option<&LaneCell>) {
+        // Other peers' messages may keep this thread from the sleep at which it would nudge.
+        patience.rounds = patience.rounds.wrapping_add(1);
+        if patience.rounds.is_multiple_of(AWAKE_ROUNDS) {
+            self.nudge_if_overdue();
+        }
         if is_busy | self.call_back() | (own.is_some() && self.poll_lanes(own).unwrap_or(false)) {
             patience.renew();
         } else if patience.idle_rounds < AWAKE_ROUNDS {
@@ -216,7 +224,7 @@ impl Core {
         false
     }
 
-    /// Nudges on behalf of a program that tests in a loop, at most as often as a sleeping one would.
+    /// Nudges on behalf of a thread that stays awake, at most as often as a sleeping one would.
     #[cold]
     fn nudge_if_overdue(&self) {
         thread_local!(static LAST: Cell<Duration> = const { Cell::new(Duration::ZERO) });

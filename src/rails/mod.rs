@@ -146,7 +146,7 @@ impl<L: Link> Rails<L> {
         } else if self.network.as_ref().is_some_and(|network| network.has_peer(peer)) {
             Some(Route::Network)
         } else {
-            (peer == self.me).then_some(Route::Loopback)
+            (peer == self.me && self.failure.is_none()).then_some(Route::Loopback)
         }
     }
 
@@ -183,7 +183,7 @@ impl<L: Link> Rails<L> {
                 let outcome = network.send(peer, head, payload);
                 self.or_fail(outcome)
             }
-            _ => peer == self.me && self.loopback.send(head, payload),
+            _ => self.route(peer).is_some() && self.loopback.send(head, payload),
         }
     }
 

@@ -236,7 +236,12 @@ impl<L: Link> Tagged<L> {
 
     /// Whether a released send, or a released receive that has matched, is still under way.
     pub fn has_orphans(&self) -> bool {
-        self.state.requests.has_orphans()
+        self.state.requests.has_orphans(|stage| matches!(stage, Stage::Sending | Stage::Running))
+    }
+
+    /// The same, but for sends, which may never match.
+    pub fn has_matched_orphans(&self) -> bool {
+        self.state.requests.has_orphans(|stage| matches!(stage, Stage::Running))
     }
 
     /// Cancels a send or a receive unless it is matched first. Its status tells which.

@@ -321,10 +321,8 @@ impl Requests {
         Ok(())
     }
 
-    pub fn has_orphans(&self) -> bool {
-        self.slots
-            .iter()
-            .any(|slot| slot.is_released && matches!(slot.stage, Stage::Sending | Stage::Running))
+    pub fn has_orphans(&self, counts: impl Fn(Stage) -> bool) -> bool {
+        self.slots.iter().any(|slot| slot.is_released && counts(slot.stage))
     }
 
     fn free(&mut self, id: RequestId) {

@@ -125,3 +125,34 @@ fn a_waiting_rank_sleeps_and_is_woken() {
         Ok(())
     });
 }
+
+#[test]
+fn a_sleeper_answers_a_rank_that_a_third_keeps_busy() {
+    ranks(3, |world| {
+        world.barrier()?;
+        match world.rank() {
+            0 => {
+                sleep_until("posted");
+                world.to(1).mode(Mode::Synchronous).send(&[1_u8])?;
+                announce("matched");
+                world.to(2).send(&[0_u8])?;
+                while world.from(2).receive_value::<u8>()?.0 == 1 {}
+                Ok(())
+            }
+            1 => {
+                let received = world.from(0).start_owned(vec![0_u8])?;
+                announce("posted");
+                sleep_until("matched");
+                received.wait().map(drop)
+            }
+            _ => {
+                while world.from(0).try_probe()?.is_none() {
+                    world.to(0).send(&[1_u8])?;
+                    std::thread::sleep(std::time::Duration::from_micros(200));
+                }
+                world.from(0).receive_value::<u8>()?;
+                world.to(0).send(&[0_u8])
+            }
+        }
+    });
+}

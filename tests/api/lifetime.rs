@@ -40,7 +40,8 @@ fn a_rank_alone_gets_its_error_back_and_cannot_start_again() {
         assert_eq!(kind(tagrail::run(|world| world.barrier())), ErrorKind::State);
         println!("both came back");
     });
-    assert!(outcome.unwrap().output.contains("both came back"));
+    let outcome = outcome.unwrap();
+    assert!(outcome.status.success() && outcome.output.contains("both came back"), "{}", outcome.output);
 }
 
 #[test]

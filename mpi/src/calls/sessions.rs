@@ -18,7 +18,7 @@ pub fn session_init(info: InfoHandle, handler: ErrhandlerHandle, new: &Cell<Sess
     });
     let (asked, [.., highest]) = (asked.transpose()?, THREAD_LEVELS);
     new.set(SessionHandle::open(asked.unwrap_or(highest).1, handler)?);
-    if asked == Some(highest) {
+    if asked.is_none_or(|asked| asked == highest) {
         engine()?.declare_threads();
     }
     Ok(())

@@ -140,7 +140,7 @@ pub enum State {
 pub fn end_quietly(engine: &Engine, handle: &Cell<RequestHandle>) -> bool {
     let is_ended = match direct_bits(handle.get()) {
         Some(bits) => engine.discard_directly(Request::from_bits(bits)),
-        None => receipt(handle.get()).is_some(),
+        None => receipt(handle.get()).is_some() && !HAS_RECALLED.load(Relaxed),
     };
     if is_ended {
         handle.set(MPI_REQUEST_NULL);
@@ -157,10 +157,8 @@ pub fn settle(
     status: Option<&Status>,
 ) -> Result<State> {
     let outcome = if let Some(receipt) = receipt(handle.get()) {
-        if status.is_some() {
-            let cancelled = HAS_RECALLED.load(Relaxed) && was_recalled(receipt, step);
-            Report { cancelled, ..Report::EMPTY }.store(status);
-        }
+        let cancelled = HAS_RECALLED.load(Relaxed) && was_recalled(receipt, step);
+        Report { cancelled, ..Report::EMPTY }.store(status);
         Ok(())
     } else if let Some(bits) = direct_bits(handle.get()) {
         // Once the request ends, another thread may get its slot and write its own note.
@@ -278,6 +276,9 @@ pub fn cancel(engine: &Engine, handle: RequestHandle) -> Result {
 
 /// Forgets the request. Its operation goes on.
 pub fn free(engine: &Engine, handle: &Cell<RequestHandle>) -> Result {
+    if let Some(receipt) = receipt(handle.get()).filter(|_| HAS_RECALLED.load(Relaxed)) {
+        was_recalled(receipt, Step::Take);
+    }
     let outcome = match direct_bits(handle.get()) {
         Some(bits) => Ok(engine.release(Request::from_bits(bits))?),
         None => tracked(handle.get())?.map_or(Ok(()), |_| Tracked::free(engine, handle.get())),

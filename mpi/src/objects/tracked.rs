@@ -84,7 +84,8 @@ impl Activity {
     }
 
     fn cancel(&mut self, engine: &Engine) -> tagrail::base::Result<()> {
-        self.send.map(|request| engine.cancel_send(request)).transpose()?;
+        // An exchange has one status, its receive's, so its send goes on.
+        self.send.filter(|_| self.report.is_none()).map(|request| engine.cancel_send(request)).transpose()?;
         self.receive.as_ref().map(|(request, _)| engine.cancel(*request)).transpose()?;
         let recalled = self.receipt.take().map(|receipt| engine.recall(Sending::Gone(receipt)));
         if recalled.or_else(|| self.recall.take().map(|recall| recall(engine))).transpose()? == Some(true) {
@@ -98,7 +99,15 @@ impl Activity {
     }
 
     /// Collects the parts that have ended, and says whether all have.
-    fn advance(&mut self, engine: &Engine) -> bool {
+    fn advance(&mut self, engine: &Engine, step: Step) -> bool {
+        // A send that is only looked at keeps its request, by which it can still be cancelled.
+        if let (Some(request), None, false) = (self.send, self.report, step.ends()) {
+            match engine.peek(request) {
+                Ok(Some(sent)) if !sent.cancelled => return true,
+                Ok(None) => return false,
+                _ => {}
+            }
+        }
         let mut note = |outcome: tagrail::base::Result<()>| self.error = self.error.take().or(outcome.err());
         if let Some(outcome) = self.send.and_then(|request| engine.take(request).transpose()) {
             self.send = None;
@@ -196,7 +205,7 @@ impl Tracked {
         let look = || {
             let mut slot = lock(&self.activity);
             let Some(activity) = slot.as_mut() else { return Some(State::Inactive) };
-            if !activity.advance(engine) {
+            if !activity.advance(engine, step) {
                 return None;
             }
             activity.report.unwrap_or(Report::EMPTY).store(status);
