@@ -178,6 +178,7 @@ impl Boot {
 
     /// Ends the whole job, with `code` as its exit status.
     pub fn abort(&self, code: i32) -> ! {
+        // Hydra drops the output that it has not read when it hears of the abort.
         process::flush_output();
         let status = exit_status(code);
         if let Some(launcher) = &self.launcher {

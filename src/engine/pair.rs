@@ -32,14 +32,16 @@ impl Engine {
     }
 
     /// Whether the other process was on this node and has ended. If so, all that it sent has been taken in.
+    /// On another node it is sounded, and the lane fails in time if it stays silent.
     pub fn has_lost_partner(&self) -> bool {
         let is_gone = |card: Card| {
             card.node == self.core.journal.card.node && card.door != 0 && Door::is_gone(card.door)
         };
         let is_lost = self.core.card(self.partner()).is_ok_and(is_gone);
-        if is_lost {
-            let _ = self.with_lane(LaneId::FIRST, |lane| while lane.progress().unwrap_or(false) {});
-        }
+        let _ = self.with_lane(LaneId::FIRST, |lane| {
+            while is_lost && lane.progress().unwrap_or(false) {}
+            lane.tagged.rails().sound(self.partner());
+        });
         is_lost
     }
 

@@ -45,7 +45,8 @@ impl<'a> Placement<'a> {
             if !host.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
                 return Err(fault("it must name one host, as in `node07 # rank 12 cores 4-5`"));
             }
-            let words: Vec<&str> = comment.split_whitespace().collect();
+            let words: Vec<&str> =
+                comment.split([' ', '\t', '\u{a0}', '=', ':']).filter(|word| !word.is_empty()).collect();
             let cores = match words[..] {
                 ["rank", rank, ..] if rank.parse().is_ok_and(|rank: usize| rank != seats.len()) => {
                     return Err(fault(&format!(
@@ -54,10 +55,14 @@ impl<'a> Placement<'a> {
                     )));
                 }
                 ["rank", _, "core" | "cores", ref range @ ..] | ["core" | "cores", ref range @ ..] => {
-                    let range = range.concat();
+                    let range = range.join(" ");
                     let (first, last) = range.split_once('-').unwrap_or((&range, &range));
-                    let cores =
-                        first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last);
+                    let cores = first
+                        .trim()
+                        .parse()
+                        .ok()
+                        .zip(last.trim().parse().ok())
+                        .filter(|(first, last)| first <= last);
                     Some(cores.ok_or_else(|| fault("give a core or a range of cores, such as 4-5"))?)
                 }
                 _ => None,

@@ -106,6 +106,8 @@ impl Correspondent {
     pub fn restore(&mut self, rail: Rail, host: &dyn Host) {
         if self.paths.restore(rail) {
             host.hear(&self.who, Change::Up(self.rating(rail)));
+            // With nothing to carry, no progress would show that the outage is over.
+            self.stuck.take_if(|_| self.channel.is_settled() && self.stripes.is_idle());
         }
     }
 

@@ -133,6 +133,11 @@ impl<L: Link> Rails<L> {
         self.network.iter_mut().for_each(|network| network.bid_farewell(peer));
     }
 
+    /// Gives a quiet `peer` on the network something to acknowledge, so that its end would show.
+    pub fn sound(&mut self, peer: Peer) {
+        self.network.iter_mut().for_each(|network| network.sound(peer));
+    }
+
     /// Each rail to `peer` on the network, the best first, and what it has carried.
     pub fn carried(&self, peer: Peer) -> impl Iterator<Item = (&Rating, Carried)> {
         self.network.iter().flat_map(move |network| network.carried(peer))

@@ -154,6 +154,14 @@ impl<L: Link> Network<L> {
         self.peers.change(peer, |known, _| known.channel.push_packet(FAREWELL, &[]));
     }
 
+    pub(super) fn sound(&mut self, peer: Peer) {
+        self.peers.change(peer, |known, _| {
+            if known.channel.is_settled() {
+                known.channel.push_packet(FRAMES, &[])
+            }
+        });
+    }
+
     /// Each rail to `peer`, the best first, and what it has carried.
     pub(super) fn carried(&self, peer: Peer) -> impl Iterator<Item = (&Rating, Carried)> {
         let paths = self.peers.all.get(peer).into_iter().flat_map(|known| known.paths.all());

@@ -125,7 +125,7 @@ fn mapped_alone(pattern: Pattern<'_>, locations: &[Location]) -> Vec<u32> {
 fn a_mapping_is_a_permutation_that_repeats_and_is_never_worse() {
     let random = &mut Rng::with_seed(3);
     for round in 0..40 {
-        let grid = random_grid(random, if round % 4 == 0 { 513..1500 } else { 17..90 });
+        let grid = random_grid(random, if round % 4 == 0 { 2049..3000 } else { 17..90 });
         let (count, nodes) = (grid.size(), random.u64(1..30));
         let flows = if round % 2 == 0 { links(&grid) } else { random_flows(random, count) };
         let (traffic, locations) =

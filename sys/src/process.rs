@@ -118,11 +118,19 @@ pub fn buffer_c_output_by_line() {
     unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
 }
 
-/// Writes out what Rust's and C's streams hold.
+/// Writes out what Rust's and C's streams hold, and gives a reader at the end of their pipes a moment to take it.
 pub fn flush_output() {
     _ = io::Write::flush(&mut io::stdout());
     // SAFETY: a null stream means every open one.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+    let is_unread = |stream| {
+        rustix::fs::fstat(stream).is_ok_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFIFO)
+            && rustix::io::ioctl_fionread(stream).is_ok_and(|bytes| bytes > 0)
+    };
+    for _ in (0..500).take_while(|_| is_unread(rustix::stdio::stdout()) || is_unread(rustix::stdio::stderr()))
+    {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }
 
 /// Ends the process without running exit handlers, which might wait for other ranks.

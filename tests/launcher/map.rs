@@ -88,6 +88,8 @@ fn a_placement_binds_ranks_inside_the_cpuset() {
         [0, 1].map(|rank| format!("{rank} Cpus_allowed_list: {last}"))
     );
     for (file, flags, problem) in [
+        ("localhost # rank 0 cores 0 1", "", "line 1: give a core or a range of cores"),
+        ("localhost # rank=0 cores: 4096", "", "rank 0 is placed on core 4096"),
         ("localhost # rank 0 cores 4096", "", "rank 0 is placed on core 4096, but may use only cores 0 to"),
         ("localhost\n\nlocalhost # rank 2", "", "p: line 3: it says rank 2"),
         ("localhost", "-n 2", "places 1 ranks, but the job has 2"),

@@ -133,3 +133,16 @@ fn with_no_rail_left_a_rank_waits_for_the_stated_time_and_then_names_rank_host_a
     let start = "cannot reach rank 1 on node1 over port0 (it is silent) or port1 (it is silent) for 120s";
     assert!(error.to_string().starts_with(start), "{error}");
 }
+
+#[test]
+fn a_quiet_peer_that_has_died_shows_once_it_is_sounded() {
+    let mut cluster = pair(Faults::NONE);
+    cluster.transfer(8);
+    for outage in [0, FOR_EVER] {
+        cluster.pass(NOTICING);
+        cluster.silence(0, outage);
+        cluster.enter(Peer(0)).rails().sound(Peer(1));
+        (0..3).for_each(|_| cluster.pass(PATIENCE.as_micros() as Time / 2));
+        assert_eq!(cluster.ranks[0].tagged.health().is_ok(), outage == 0);
+    }
+}

@@ -1,8 +1,10 @@
 /* Every protocol, flow control, progress in the background, and traffic for a fabric that fails. */
 #include "common.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <time.h>
 
 /* Every length there and back, from the program's own memory and from MPI_Alloc_mem. */
 static void lengths_both_ways(void) {
@@ -136,17 +138,24 @@ static void in_the_background(void) {
   }
 }
 
-/* Rank 0 sleeps, and rank 1 waits for it. A thread that polled would wake or run all the time. */
-static void idle(void) {
+/* Leaves a wait the time to fall asleep. A thread that polled would then wake or run all the time. */
+static void *stay_quiet(void *unused) {
   struct rusage before, after;
+  sleep(4);
+  clock_t start = clock();
+  getrusage(RUSAGE_SELF, &before), sleep(2), getrusage(RUSAGE_SELF, &after);
+  CHECK(after.ru_nvcsw - before.ru_nvcsw < 60 && clock() - start < CLOCKS_PER_SEC / 2);
+  raise_flag(rank);
+  return unused;
+}
+
+/* Rank 0 sleeps, and rank 1 waits for it. */
+static void idle(void) {
+  pthread_t watcher;
   MPI_Barrier(WORLD);
-  sleep(1);
-  getrusage(RUSAGE_SELF, &before);
-  if (rank == 0) sleep(4);
+  if (rank == 0) stay_quiet(NULL), sleep_until_flag(1);
+  else CHECK(!pthread_create(&watcher, NULL, stay_quiet, NULL) && !pthread_detach(watcher));
   MPI_Barrier(WORLD);
-  getrusage(RUSAGE_SELF, &after);
-  CHECK(after.ru_nvcsw - before.ru_nvcsw < 200);
-  CHECK(after.ru_utime.tv_sec + after.ru_stime.tv_sec - before.ru_utime.tv_sec - before.ru_stime.tv_sec < 3);
 }
 
 /* Both ranks send every length at once, round after round, with one tag: a message that is lost, doubled or

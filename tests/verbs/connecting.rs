@@ -141,7 +141,9 @@ fn pools_and_queues_shrink_to_fit_the_memlock_limit() {
 
 #[test]
 fn a_memlock_limit_that_nothing_fits_is_one_error_with_the_limit_and_the_need() {
-    let mut cluster = Plan { pin_limit: Some(32 << 10), ..Plan::new(2, 1) }.start();
+    let mut plan = Plan { pin_limit: Some(32 << 10), ..Plan::new(2, 1) };
+    plan.settings.links.tcp = false;
+    let mut cluster = plan.start();
     let error = cluster.try_send(0, 1, b"").unwrap_err();
     assert_eq!(error.kind(), ErrorKind::NoMemory);
     assert_mentions(&error, &["28 KiB", "limit is 32 KiB", "double0", "ulimit -l"]);

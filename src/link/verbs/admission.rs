@@ -89,9 +89,11 @@ impl<D: Device> Verbs<D> {
         Ok(())
     }
 
-    /// Takes down a rail that can have no queue pair. No wait cures a memlock limit that allows none at all.
+    /// Takes down a rail that can have no queue pair. No wait cures a memlock limit that allows none at all,
+    /// so that is an error unless TCP can stand in.
     fn do_without(&mut self, track: Track, error: Error) -> Result<()> {
         if error.kind() == ErrorKind::NoMemory
+            && !self.adapter.settings.links.tcp
             && self.counters.iter().all(|counters| counters.opened == 0)
             && self.connections.is_empty()
         {

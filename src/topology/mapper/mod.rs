@@ -29,7 +29,7 @@ use super::Grid;
 pub const LEVELS: usize = 5;
 
 /// The largest grid that is also tried as a graph: where every part touches the rim, strips fit badly.
-const SMALL_GRID: usize = 512;
+const SMALL_GRID: usize = 2048;
 
 /// Where a process runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
