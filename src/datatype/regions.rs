@@ -7,6 +7,7 @@ use std::slice;
 use super::{Source, Target};
 use crate::base::Result;
 use crate::memory::Region;
+use crate::memory::bypass::Stores;
 
 impl Source {
     /// Packs all of it at the start of `room`.
@@ -15,6 +16,17 @@ impl Source {
         let room = room.part(0, self.bytes());
         // SAFETY: the region is on loan for writing.
         self.pack(0, unsafe { slice::from_raw_parts_mut(room.start().cast(), room.bytes()) });
+    }
+
+    /// The same, for one other rank that these `stores` write for.
+    #[inline(always)]
+    pub(crate) fn copy_by(&self, stores: &Stores, room: Region) {
+        let Some(data) = self.plain().filter(|data| data.bytes() >= Stores::LEAST_BYTES) else {
+            return self.copy_to(room);
+        };
+        let room = room.part(0, data.bytes());
+        // SAFETY: the region is on loan for writing.
+        stores.write(data, unsafe { slice::from_raw_parts_mut(room.start().cast(), room.bytes()) });
     }
 
     /// Fills `bytes` from its start.

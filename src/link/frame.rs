@@ -45,6 +45,11 @@ pub trait Payload: Copy {
         false
     }
 
+    /// The bytes, if they are the program's and lie in a row.
+    fn plain(self) -> Option<Region> {
+        None
+    }
+
     /// Fills all of `out`, which is that long.
     fn write(self, out: &mut [MaybeUninit<u8>]);
 }
@@ -65,6 +70,11 @@ impl Payload for Region {
     #[inline(always)]
     fn bytes(self) -> usize {
         Region::bytes(self)
+    }
+
+    #[inline(always)]
+    fn plain(self) -> Option<Region> {
+        Some(self)
     }
 
     #[inline(always)]
@@ -93,6 +103,11 @@ impl Payload for Piece<'_> {
     #[inline(always)]
     fn has_more(self) -> bool {
         self.offset + self.bytes < self.source.bytes()
+    }
+
+    #[inline(always)]
+    fn plain(self) -> Option<Region> {
+        Some(self.source.plain()?.part(self.offset, self.bytes))
     }
 
     #[inline(always)]

@@ -1,4 +1,11 @@
-//! Copies that store past the caches, for a message that could not stay in them anyway.
+//! Copies that store past the caches, and when they pay.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, fence};
+use std::time::Instant;
+
+use super::Region;
 
 /// From this length, a message and its source crowd each other out of a 32 MiB cache. Few ranks have more to
 /// themselves, and a shorter message is faster through the cache.
@@ -11,39 +18,95 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if std::arch::is_x86_feature_detected!("avx") {
-            return copy_with_avx(from, to, bytes);
+            return super::x86::copy_lines::<true>(from, to, bytes);
         }
         super::copy::copy(from, to, bytes);
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx")]
-unsafe fn copy_with_avx(from: *const u8, to: *mut u8, bytes: usize) {
-    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
-    const LINE_BYTES: usize = 64;
+/// How one rank writes the buffers that one other reads.
+///
+/// Between cores that share no cache, taking a line back from its reader can cost more than a way through
+/// memory. The topology does not tell when, least of all in a virtual machine, so now and then two copies are
+/// timed, one each way.
+#[derive(Debug, Default)]
+pub struct Stores {
+    /// Where it is between two trials; the first two are a trial's copies.
+    turn: AtomicU32,
+    /// A count that trials move up to `SURE` if bypassing wins, and down to 0 if it loses.
+    votes: AtomicU32,
+    /// The nanoseconds per KiB of the trial's first copy.
+    cached: AtomicU32,
+}
 
-    let start = to.align_offset(LINE_BYTES).min(bytes);
-    let end = bytes - (bytes - start) % LINE_BYTES;
-    // SAFETY: the three parts cover `bytes`, and the middle one is whole lines of `to`. The fence orders its stores.
-    unsafe {
-        super::copy::copy(from, to, start);
-        for offset in (start..end).step_by(LINE_BYTES / 2) {
-            _mm256_stream_si256(to.add(offset).cast(), _mm256_loadu_si256(from.add(offset).cast()));
+impl Stores {
+    /// A shorter copy loses more by the fence than it can gain.
+    pub const LEAST_BYTES: usize = 2 << 10;
+    const SURE: u32 = 3;
+    /// The copies from one trial to the next, and the same while the trials disagree.
+    const PERIOD: u32 = 128;
+    const SHORT_PERIOD: u32 = 8;
+
+    /// Fills `out` from the start of `from`.
+    #[inline(never)]
+    pub fn write(&self, from: Region, out: &mut [MaybeUninit<u8>]) {
+        let (turn, bytes) = (self.turn.load(Relaxed), out.len());
+        let mut write = |bypasses| if bypasses { from.read_through(out) } else { from.read(0, out) };
+        if turn < 2 {
+            let start = Instant::now();
+            write(turn == 1);
+            fence(SeqCst);
+            self.weigh(turn == 1, ((start.elapsed().as_nanos() as u64) << 10) / bytes.max(1) as u64);
+        } else {
+            write(self.bypasses());
         }
-        _mm_sfence();
-        super::copy::copy(from.add(end), to.add(end), bytes - end);
+        let period = if self.votes.load(Relaxed).is_multiple_of(Self::SURE) {
+            Self::PERIOD
+        } else {
+            Self::SHORT_PERIOD
+        };
+        self.turn.store(if turn + 1 < period { turn + 1 } else { 0 }, Relaxed);
+    }
+
+    fn bypasses(&self) -> bool {
+        2 * self.votes.load(Relaxed) > Self::SURE
+    }
+
+    fn weigh(&self, has_bypassed: bool, pace: u64) {
+        if !has_bypassed {
+            return self.cached.store(pace.try_into().unwrap_or(u32::MAX), Relaxed);
+        }
+        // The reader pays for the way through memory too, so it has to win clearly.
+        let (wins, votes) = (4 * pace < 3 * u64::from(self.cached.load(Relaxed)), self.votes.load(Relaxed));
+        self.votes.store(if wins { Self::SURE.min(votes + 1) } else { votes.saturating_sub(1) }, Relaxed);
     }
 }
 
 #[test]
 fn every_length_and_alignment_is_copied_exactly() {
-    let from: Vec<u8> = (1..=255).collect();
-    for (offset, bytes) in (0..70).flat_map(|offset| (0..=255).map(move |bytes| (offset, bytes))) {
-        let (mut to, mut expected) = ([0; 400], [0; 400]);
+    let (mut from, stores) = (Vec::from_iter((0..1400).map(|at| (at % 255 + 1) as u8)), Stores::default());
+    let lengths = (0..200).chain(1020..1200);
+    for (offset, bytes) in (0..70).flat_map(|offset| lengths.clone().map(move |bytes| (offset, bytes))) {
+        let (mut to, mut expected) = ([MaybeUninit::new(0); 1400], [0; 1400]);
         expected[offset..][..bytes].copy_from_slice(&from[..bytes]);
-        // SAFETY: both are long enough.
-        unsafe { copy(from.as_ptr(), to[offset..].as_mut_ptr(), bytes) };
-        assert_eq!(to, expected);
+        stores.votes.store((offset % 2 * 3) as u32, Relaxed);
+        // SAFETY: the region is the vector's, and all of `to` was set.
+        unsafe {
+            stores.write(Region::new(from.as_mut_ptr(), bytes), &mut to[offset..][..bytes]);
+            assert_eq!(to.assume_init_ref(), expected);
+        }
     }
+}
+
+#[test]
+fn the_way_changes_after_two_clear_trials_and_not_after_one() {
+    let stores = Stores::default();
+    let trial = |(cached, bypassed)| {
+        stores.weigh(false, cached);
+        stores.weigh(true, bypassed);
+        stores.bypasses()
+    };
+    let (win, tie) = ((100, 50), (100, 90));
+    let ways = [win, tie, win, win, win, win, tie, tie].map(trial);
+    assert_eq!(ways, [false, false, false, true, true, true, true, false]);
 }

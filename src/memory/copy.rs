@@ -2,6 +2,12 @@
 
 use std::ptr;
 
+#[cfg(not(target_arch = "x86_64"))]
+use ptr::copy_nonoverlapping as copy_block;
+
+#[cfg(target_arch = "x86_64")]
+use super::x86::copy as copy_block;
+
 /// From this length, the processor's own block copy beats a loop of vectors.
 const BLOCK_BYTES: usize = 1 << 10;
 
@@ -37,26 +43,6 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
             1 => ptr::copy_nonoverlapping(from, to, 1),
             0 => {}
         }
-    }
-}
-
-/// `rep movsb` writes whole cache lines without first fetching them from the core that read them last, which
-/// makes it up to three times as fast into a ring. Whether `memcpy` uses it depends on the C library.
-#[inline(never)]
-unsafe fn copy_block(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: the caller's promise; the ABI keeps the direction flag clear.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        if std::arch::is_x86_feature_detected!("ermsb") {
-            return std::arch::asm!(
-                "rep movsb",
-                inout("rsi") from => _,
-                inout("rdi") to => _,
-                inout("rcx") bytes => _,
-                options(nostack, preserves_flags),
-            );
-        }
-        ptr::copy_nonoverlapping(from, to, bytes);
     }
 }
 

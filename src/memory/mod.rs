@@ -11,6 +11,8 @@ pub mod pool;
 mod region;
 mod sockets;
 mod watch;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 pub use cache::Cache;
 pub use chunk::Chunk;

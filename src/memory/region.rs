@@ -56,6 +56,12 @@ impl Region {
         unsafe { copy(self.part(offset, out.len()).start, out.as_mut_ptr().cast(), out.len()) }
     }
 
+    /// Fills `out` from the start, past the caches.
+    pub fn read_through(self, out: &mut [MaybeUninit<u8>]) {
+        // SAFETY: as above.
+        unsafe { super::bypass::copy(self.part(0, out.len()).start, out.as_mut_ptr().cast(), out.len()) }
+    }
+
     /// Stores `bytes` at `offset`.
     #[inline(always)]
     pub fn write(self, offset: usize, bytes: &[u8]) {

@@ -36,5 +36,10 @@ pub fn reduce_local(
     datatype: DatatypeHandle,
     op: OpHandle,
 ) -> Result {
+    ensure!(
+        left != right || left.is(MPI_BOTTOM) || count == 0,
+        MPI_ERR_BUFFER,
+        "the two buffers are the same"
+    );
     Ok(op.bind(datatype)?.reduce_local(&datatype.source(left, count)?, &datatype.target(right, count)?)?)
 }

@@ -9,6 +9,7 @@ use crate::collective::label::Stamp;
 use crate::group::Group;
 use crate::link::shm::{Area, Bell, Board, NodeMemory};
 use crate::memory::Region;
+use crate::memory::bypass::Stores;
 
 /// The word of a note. From the bottom: the stamp, the round's low bits, a block, and a length.
 #[derive(Clone, Copy, Debug)]
@@ -99,6 +100,7 @@ pub struct Circle {
     unheard: AtomicU64,
     /// For a pair: the numbers of this rank's blocks from the warmest up, below a one.
     hand: AtomicU64,
+    pub(super) stores: Stores,
 }
 
 /// A note that has not been posted yet.
@@ -134,7 +136,8 @@ impl Circle {
         let block_bytes = Self::block_bytes(ranks);
         let cell_bytes = if ranks == 2 { block_bytes } else { (block_bytes / ranks) & !63 };
         let hand = if rank == 0 { 0x1_7654_3210 } else { 0x1_fedc_ba98 }.into();
-        Self { board, memory, group, rank, block_bytes, cell_bytes, round: 0.into(), unheard: 0.into(), hand }
+        let (round, unheard, stores) = Default::default();
+        Self { board, memory, group, rank, block_bytes, cell_bytes, round, unheard, hand, stores }
     }
 
     /// Whether it can run `collective`: an item to reduce must fit in a cell.
@@ -175,6 +178,12 @@ impl Circle {
             ..=32 => 512,
             _ => 0,
         }
+    }
+
+    /// How much the blocks in a hand of a pair hold.
+    #[inline(always)]
+    pub(super) fn warm_bytes(&self) -> usize {
+        PAIR_BLOCKS / 2 * self.block_bytes
     }
 
     /// The distance between so many `cells` of `bytes`, and whether they all fit beside a word.

@@ -273,7 +273,13 @@ impl Round<'_> {
         }
         let room = if is_in_note { circle.note(rank, number).1 } else { circle.block(rank, block) };
         if terms.cells == Cells::One || circle.is_pair() {
-            clip(&collective.given(rank, rank ^ 1), offset, terms.piece).copy_to(room);
+            let piece = clip(&collective.given(rank, rank ^ 1), offset, terms.piece);
+            // The first pieces go into blocks that this rank has read last.
+            if circle.is_pair() && offset >= circle.warm_bytes() {
+                piece.copy_by(&circle.stores, room)
+            } else {
+                piece.copy_to(room)
+            }
             return block;
         }
         for to in (rank + 1..circle.size()).chain(0..rank) {

@@ -1,5 +1,6 @@
 //! One lane's view of one neighbour: the ways to and from it, and the rings that each has lent the other.
 
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::contact::Contact;
@@ -10,6 +11,8 @@ use super::shuttle::{self, Hand, Side, Ticket};
 use super::{OWN, RING_SLOTS, TICKET};
 use crate::base::{LaneId, Peer};
 use crate::link::{Head, Payload};
+use crate::memory::Region;
+use crate::memory::bypass::Stores;
 
 /// One end of a ring.
 struct End {
@@ -23,6 +26,20 @@ impl End {
     }
 }
 
+/// A payload for a ring, whose lines the neighbour has read last.
+#[derive(Clone, Copy)]
+struct Bulk<'a>(Region, &'a Stores);
+
+impl Payload for Bulk<'_> {
+    fn bytes(self) -> usize {
+        self.0.bytes()
+    }
+
+    fn write(self, out: &mut [MaybeUninit<u8>]) {
+        self.1.write(self.0, out);
+    }
+}
+
 /// The way to a neighbour.
 pub struct Pair {
     order: Order,
@@ -31,6 +48,7 @@ pub struct Pair {
     /// Whether the lent ring has been asked back, so that its shuttle must rest.
     is_recalled: bool,
     hand: Hand,
+    stores: Stores,
     mail_out: Shared<Slot>,
     mail_in: Shared<Slot>,
     header: Shared<Header>,
@@ -51,6 +69,7 @@ impl Pair {
             lent: None,
             is_recalled: false,
             hand: Hand::default(),
+            stores: Stores::default(),
             mail_out: lower.mail(lane, higher, door.me),
             mail_in: lower.mail(lane, higher, peer),
             header: contact.segment.header(),
@@ -86,7 +105,16 @@ impl Pair {
         if self.borrowed.is_none() {
             return self.order.send_queued(&self.queue, self.me.0, head, payload);
         }
-        self.send_by_shuttle(head, payload) || self.send_by_ring(head, payload)
+        if self.send_by_shuttle(head, payload) {
+            return true;
+        }
+        match (payload.plain().filter(|data| data.bytes() >= Stores::LEAST_BYTES), &mut self.borrowed) {
+            // SAFETY: as in `send_by_ring`.
+            (Some(data), Some(End { loan, cursor })) => unsafe {
+                self.order.send(&loan.ring, cursor, &self.mail_out, head, Bulk(data, &self.stores))
+            },
+            _ => self.send_by_ring(head, payload),
+        }
     }
 
     /// Sends a frame of any length, if a shuttle with room for it is here.
