@@ -133,6 +133,7 @@ impl Map {
         external_size: 0,
         uniform: None,
         data: None,
+        room: None,
         marks: None,
         alignment: 1,
     };
@@ -152,6 +153,7 @@ impl Map {
             external_size: element.external_size(),
             uniform,
             data,
+            room: data,
             marks: None,
             alignment,
         }
@@ -195,6 +197,11 @@ impl Map {
 
     fn cover(&mut self, part: &Self, offset: isize) -> Option<()> {
         Bounds::cover(&mut self.data, part.data, offset)?;
+        Bounds::cover(
+            &mut self.room,
+            part.room.and(part.checked_bounds()).filter(|_| part.marks.is_none()),
+            offset,
+        )?;
         Bounds::cover(&mut self.marks, part.marks, offset)
     }
 }

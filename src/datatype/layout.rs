@@ -111,6 +111,8 @@ pub(super) struct Map {
     pub uniform: Option<Element>,
     /// Around the data; `None` without any.
     pub data: Option<Bounds>,
+    /// The same, with the padding of each part. It differs in effect only where a part is misaligned.
+    pub room: Option<Bounds>,
     /// What resizing set. These marks override the data's bounds, here and in every type made from this.
     pub marks: Option<Bounds>,
     /// The strictest of any element.
@@ -121,7 +123,7 @@ impl Map {
     /// The marks, or else the data padded to its alignment; `None` on overflow, which no datatype has.
     pub fn checked_bounds(&self) -> Option<Bounds> {
         self.marks.or_else(|| {
-            let Bounds { lower, upper } = self.data.unwrap_or_default();
+            let Bounds { lower, upper } = self.room.unwrap_or_default();
             let extent = upper.abs_diff(lower).next_multiple_of(self.alignment);
             Bounds::new(lower, lower.checked_add_unsigned(extent)?)
         })

@@ -9,6 +9,8 @@ pub struct TypeMap {
     pub entries: Vec<(isize, Element)>,
     /// Each lower bound marker, with the upper one that came with it.
     marks: Vec<(isize, isize)>,
+    /// Where each item that it was made of ends, with its padding.
+    ends: Vec<isize>,
 }
 
 impl TypeMap {
@@ -18,7 +20,7 @@ impl TypeMap {
             Element::DoubleInt => vec![(0, Element::Double), (8, Element::Int)],
             _ => vec![(0, element)],
         };
-        Self { entries, marks: Vec::new() }
+        Self { entries, ..Self::default() }
     }
 
     /// The lowest byte of data, and the end of the highest.
@@ -32,7 +34,8 @@ impl TypeMap {
     }
 
     pub fn extent(&self) -> isize {
-        let (lower, mut upper) = self.true_bounds();
+        let (lower, upper) = self.true_bounds();
+        let mut upper = self.ends.iter().copied().fold(upper, isize::max);
         while self.entries.iter().any(|entry| (upper - lower) % entry.1.alignment() as isize != 0) {
             upper += 1;
         }
@@ -44,6 +47,7 @@ impl TypeMap {
         let extent = item.extent();
         for shift in (0..length as isize).map(|index| offset + index * extent) {
             self.entries.extend(item.entries.iter().map(|&(at, element)| (at + shift, element)));
+            self.ends.extend(item.entries.first().map(|_| shift + item.lower_bound() + extent));
             self.marks.extend(item.marks.iter().map(|&(lower, upper)| (lower + shift, upper + shift)));
         }
     }
