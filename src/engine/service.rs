@@ -22,6 +22,7 @@ use crate::link::verbs::Adapter;
 /// How soon it looks at the beat of a watched lane. The period doubles while the program keeps polling.
 const SHORTEST_WATCH: Duration = Duration::from_millis(1);
 const LONGEST_WATCH: Duration = Duration::from_millis(4);
+const RARE_WATCH: Duration = Duration::from_millis(256);
 /// Idle polls that end a visit. One that has found work stays longer, since the peer will soon reply.
 const BRIEF_POLLS: u32 = 2;
 const LINGERING_POLLS: u32 = 256;
@@ -180,8 +181,13 @@ impl Core {
                 self.door.bell().ring();
             } else if polls_left == 0 {
                 lane.tagged.nudge();
-                cell.is_watched.store(lane.tagged.has_output() || lane.collectives.is_needed(), Relaxed);
-                return Ok(due);
+                // A thread that sleeps in a wait looks after the collectives itself, for as long as it stays.
+                let (is_needed, is_tended) = (lane.collectives.is_needed(), self.door.bell().has_sleeper());
+                cell.is_watched.store(lane.tagged.has_output() || is_needed && !is_tended, Relaxed);
+                return Ok(due
+                    .into_iter()
+                    .chain(is_needed.then(|| self.started.elapsed() + RARE_WATCH))
+                    .min());
             }
         }
         cell.is_watched.store(true, Relaxed);
