@@ -54,7 +54,7 @@ int main(int argc, char **argv) {
       fputs("usage: mpiexec -n 2 exchange [latency|rate|bandwidth]...\n", stderr);
       return MPI_Abort(MPI_COMM_WORLD, 2);
     }
-    if (rank == 0) printf("%s %.1f\n", argv[i], figure);
+    if (rank == 0) printf("%s %.1f\n", argv[i], figure), fflush(stdout);
   }
   return MPI_Finalize();
 }
