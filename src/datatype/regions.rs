@@ -49,13 +49,12 @@ impl Target {
         self.unpack(0, unsafe { slice::from_raw_parts(packed.start(), packed.bytes()) });
     }
 
-    /// As [`copy_from`](Self::copy_from), and quicker for a few plain bytes.
+    /// As [`copy_from`](Self::copy_from), and quicker for plain bytes.
     #[inline(always)]
     pub(crate) fn fill(&self, source: &Source) {
         match (self.region(), source.region()) {
             (Some(to), Some(from))
-                if (1..=16).contains(&from.bytes())
-                    && from.start().addr().abs_diff(to.start().addr()) >= 16 =>
+                if (1..=from.start().addr().abs_diff(to.start().addr())).contains(&from.bytes()) =>
             {
                 self.copy_out_of(from)
             }

@@ -10,6 +10,7 @@ use super::plan::Plan;
 use super::walk::Cursor;
 use crate::base::{Error, ErrorKind, Result};
 use crate::memory::Region;
+use crate::memory::copy::shift;
 
 /// Data to send.
 #[derive(Clone, Debug)]
@@ -135,8 +136,8 @@ impl Span {
                     let range = skip + offset..skip + offset + bytes;
                     Cursor::<PACK>(packed).items(plan, self.region.start(), *extent, range);
                 }
-                _ if PACK => packed.copy_from(start, bytes),
-                _ => packed.copy_to(start, bytes),
+                _ if PACK => shift(start, packed, bytes),
+                _ => shift(packed, start, bytes),
             }
         }
     }

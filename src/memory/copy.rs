@@ -46,6 +46,22 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
     }
 }
 
+/// The same for ranges that may overlap.
+///
+/// # Safety
+/// As [`ptr::copy`].
+#[inline]
+pub unsafe fn shift(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if from.addr().abs_diff(to.addr()) >= bytes {
+            copy(from, to, bytes)
+        } else {
+            ptr::copy(from, to, bytes)
+        }
+    }
+}
+
 /// Copies the first and the last `N` of `bytes`, which covers any length from `N` to twice that.
 #[inline(always)]
 unsafe fn both_ends<const N: usize>(from: *const u8, to: *mut u8, bytes: usize) {

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::copy::copy;
+use super::copy::{copy, shift};
 
 /// Contiguous bytes that stay valid until the operation that holds them ends.
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +78,6 @@ impl Region {
     /// Fills this region from the start of `source`.
     pub fn copy_from(self, source: Self) {
         // SAFETY: both are on loan.
-        unsafe { std::ptr::copy(source.part(0, self.bytes).start, self.start, self.bytes) }
+        unsafe { shift(source.part(0, self.bytes).start, self.start, self.bytes) }
     }
 }
