@@ -210,6 +210,20 @@ impl Collective {
         }
     }
 
+    /// Whether it is a `v` or `w` form of one that only moves data.
+    #[inline(always)]
+    pub fn is_uneven(&self) -> bool {
+        match self {
+            Self::Scatter { data, .. } | Self::Alltoall { data: Some(data), .. } => {
+                data.even_bytes().is_none()
+            }
+            Self::Gather { into, .. } | Self::Allgather { into, .. } | Self::Alltoall { into, .. } => {
+                into.even_bytes().is_none()
+            }
+            _ => false,
+        }
+    }
+
     #[inline(always)]
     fn is_in_place(&self) -> bool {
         matches!(

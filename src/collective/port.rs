@@ -51,12 +51,15 @@ impl Port {
     }
 
     #[inline]
+    pub fn envelope(&self, peer: Peer, hint: usize) -> Envelope {
+        let tag = self.number | (hint as u64) << HINT_SHIFT | self.trouble | self.stamp.0;
+        Envelope { peer, context: self.context, tag }
+    }
+
+    #[inline]
     pub fn send<L: Link>(&mut self, tagged: &mut Tagged<L>, peer: Peer, data: &Source, hint: usize) {
         let data = if self.has_failed() { Source::EMPTY } else { data.clone() };
-        let tag = self.number | (hint as u64) << HINT_SHIFT | self.trouble | self.stamp.0;
-        if let Some(request) =
-            tagged.send(Envelope { peer, context: self.context, tag }, data, Mode::Standard)
-        {
+        if let Some(request) = tagged.send(self.envelope(peer, hint), data, Mode::Standard) {
             self.transfers.push((request, None));
         }
     }
@@ -84,7 +87,7 @@ impl Port {
     }
 
     #[inline]
-    fn check(&mut self, status: Status, bytes: usize) {
+    pub fn check(&mut self, status: Status, bytes: usize) {
         self.heed(status);
         if status.length != bytes {
             self.note(Err(wrong_size(status.source, status.length, bytes)));

@@ -94,6 +94,11 @@ impl<'a> Team<'a> {
         self.group.size()
     }
 
+    #[inline]
+    pub(super) fn peer(self, rank: u32) -> Peer {
+        self.group.get(rank).expect("an algorithm names only the team's ranks")
+    }
+
     /// Numbers the next collective. Check arguments first, so that a refused call keeps the ranks in step.
     #[inline(always)]
     pub(super) fn count(self) -> u64 {
@@ -151,12 +156,12 @@ impl Writer<'_> {
 
     #[inline]
     pub fn send(&mut self, rank: u32, data: Source) {
-        self.push(Step::Send(self.peer(rank), data));
+        self.push(Step::Send(self.team.peer(rank), data));
     }
 
     #[inline]
     pub fn receive(&mut self, rank: u32, into: Target) {
-        self.push(Step::Receive(self.peer(rank), into));
+        self.push(Step::Receive(self.team.peer(rank), into));
     }
 
     pub fn copy(&mut self, from: Source, to: Target) {
@@ -190,11 +195,6 @@ impl Writer<'_> {
         self.push(Step::Wait);
         rest(self);
         self.schedule.steps[at] = Step::SkipIfDiverged(self.schedule.steps.len() - at - 1);
-    }
-
-    #[inline]
-    fn peer(&self, rank: u32) -> Peer {
-        self.team.group.get(rank).expect("an algorithm names only the team's ranks")
     }
 }
 

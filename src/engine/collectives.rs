@@ -43,8 +43,10 @@ impl Engine {
         {
             return self.collect_in_rounds(comm, circle, collective, posted);
         }
-        // Plain memory owns nothing.
-        std::mem::forget(collective);
+        if !collective.is_uneven() {
+            // Even blocks of plain memory own nothing.
+            std::mem::forget(collective);
+        }
         Ok(())
     }
 

@@ -12,6 +12,7 @@ use crate::comm::Comm;
 use crate::datatype::Target;
 use crate::hardware::Binding;
 use crate::link::Card;
+use crate::tagged::Mode;
 use crate::topology::mapper::{Location, Pattern};
 use crate::topology::{self, Entry, Graph, Grid, Topology};
 
@@ -177,7 +178,18 @@ impl Engine {
     /// Runs a neighbourhood collective to its end.
     #[inline(always)]
     pub fn exchange(&self, comm: &Comm, exchange: Exchange) -> Result<()> {
-        self.wait(self.start_collective(comm.team().exchange_with_neighbours(exchange)?)?).map(drop)
+        if !exchange.is_brief() {
+            return self
+                .wait(self.start_collective(comm.team().exchange_with_neighbours(exchange)?)?)
+                .map(drop);
+        }
+        let mut sends = Vec::new();
+        let outcome = comm.team().exchange_in_turn(
+            &exchange,
+            |to, data| self.start_send(to, data, Mode::Standard).map(|send| sends.extend(send)),
+            |pattern, into| self.receive(pattern, into),
+        );
+        sends.into_iter().fold(outcome, |outcome, send| outcome.and(self.wait(send).map(drop)))
     }
 
     fn join(&self, comm: &Comm, color: u32, rank: u32, topology: Topology) -> Result<Comm> {

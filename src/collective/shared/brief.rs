@@ -28,8 +28,11 @@ pub enum Halt {
 #[derive(Clone, Copy)]
 struct Brief<'a> {
     stamp: Stamp,
-    /// The length of a block.
+    /// The length of a block that it gives, and of one that it gets.
     bytes: usize,
+    theirs: usize,
+    /// Where those may differ: its own block, and where that goes.
+    kept: Option<(Region, Region)>,
     /// One block, or with `is_each` one for each rank.
     data: Option<Region>,
     is_each: bool,
@@ -68,7 +71,7 @@ impl Circle {
     ) -> Result<(), Halt> {
         let brief = Brief::new(self.rank, self.size(), collective).ok_or(Halt::Unusual)?;
         match self.size() {
-            _ if brief.bytes > self.single_round_bytes() => Err(Halt::Unusual),
+            _ if brief.bytes.max(brief.theirs) > self.single_round_bytes() => Err(Halt::Unusual),
             2 => brief.run(self, 2, posted, wait),
             _ => brief.run_among_many(self, posted, wait),
         }
@@ -86,6 +89,8 @@ impl<'a> Brief<'a> {
             Self {
                 stamp: label.at(root),
                 bytes,
+                theirs: bytes,
+                kept: None,
                 data,
                 is_each: false,
                 gives,
@@ -95,6 +100,32 @@ impl<'a> Brief<'a> {
                 reduction,
             }
         };
+        if collective.is_uneven() {
+            // Among more ranks, one word does not tell each its length.
+            let other = (size == 2).then_some(rank ^ 1)?;
+            let (label, gives, needs, into) = match collective {
+                Collective::Gather { into, .. } if is_root => (Label::Gatherv, false, all, into.get(other)),
+                Collective::Gather { .. } => (Label::Gatherv, true, all, Target::EMPTY),
+                Collective::Scatter { .. } if is_root => (Label::Scatterv, true, none, Target::EMPTY),
+                Collective::Scatter { into, .. } => (Label::Scatterv, false, from_root, into.clone()?),
+                Collective::Allgather { into, .. } => (Label::Allgatherv, true, all, into.get(other)),
+                Collective::Alltoall { into, .. } => (Label::Alltoallv, true, all, into.get(other)),
+                _ => return None,
+            };
+            let data = if gives { collective.given(rank, other).plain()? } else { Region::EMPTY };
+            let kept = match collective.kept(rank) {
+                Some(into) => (own(&Some(collective.given(rank, rank)), into.bytes())??, into.plain()?),
+                None => (Region::EMPTY, Region::EMPTY),
+            };
+            let (theirs, brief) = (into.bytes(), blank(label, data.bytes(), gives, needs));
+            return Some(Self {
+                data: Some(data),
+                into: Some(into.plain()?),
+                theirs,
+                kept: Some(kept),
+                ..brief
+            });
+        }
         let (label, data, into, reduction, count, gives) = match collective {
             Collective::Barrier => return Some(blank(Label::Barrier, 0, false, all)),
             Collective::Broadcast { data, .. } => {
@@ -184,7 +215,7 @@ impl<'a> Brief<'a> {
         let (flag, beside) = circle.note(giver, round);
         let room = if is_in_note { beside } else { circle.block(giver, Word::seen(flag).block()) };
         let cell = if self.is_each { circle.rank - u32::from(circle.rank > giver) } else { 0 };
-        room.part(cell as usize * stride, self.bytes)
+        room.part(cell as usize * stride, self.theirs)
     }
 
     #[inline(never)]
@@ -211,7 +242,8 @@ impl<'a> Brief<'a> {
         let block = |all: Region, is_row: bool, rank: u32| {
             all.part(if is_row { rank as usize * bytes } else { 0 }, bytes)
         };
-        let (stride, is_in_note) = circle.stride(bytes, if self.is_each { size as usize - 1 } else { 1 });
+        let cells = if self.is_each { size as usize - 1 } else { 1 };
+        let (stride, is_in_note) = circle.stride(bytes, cells);
 
         let own = match posted.0 {
             Some(own) => own,
@@ -234,17 +266,20 @@ impl<'a> Brief<'a> {
                 }
                 let own = *posted.0.insert(Word::new(self.stamp, number, drawn, bytes));
                 circle.post(number, own);
-                if let (Some(data), Some(into), None) = (self.data, self.into, self.reduction) {
+                if let Some((data, into)) = self.kept {
+                    into.copy_from(data);
+                } else if let (Some(data), Some(into), None) = (self.data, self.into, self.reduction) {
                     block(into, self.is_row, rank).copy_from(block(data, self.is_each, rank));
                 }
                 own
             }
         };
 
-        let (mut last, mut heard) = (own, 0);
+        let (mut last, mut heard, expected) = (own, 0, own.with_bytes(self.theirs));
         for (_, giver) in others().filter(|(_, giver)| self.needs.contains(giver)) {
-            (last, heard) = (hear(circle, giver, own, Word::STAMP | Word::BYTES, &wait)?, heard + 1);
+            (last, heard) = (hear(circle, giver, expected, Word::STAMP | Word::BYTES, &wait)?, heard + 1);
         }
+        let (stride, is_in_note) = circle.stride(self.theirs, cells);
         let place = (own.round(), stride, is_in_note);
         match (self.into, self.reduction, self.data) {
             (Some(into), Some((_, 1)), Some(data)) => {
@@ -262,8 +297,10 @@ impl<'a> Brief<'a> {
             }
             (Some(into), None, _) => {
                 for (_, giver) in others().filter(|(_, giver)| self.needs.contains(giver)) {
-                    Target::from(block(into, self.is_row, giver))
-                        .copy_out_of(self.posted(circle, giver, place));
+                    Target::from(
+                        into.part(if self.is_row { giver as usize * bytes } else { 0 }, self.theirs),
+                    )
+                    .copy_out_of(self.posted(circle, giver, place));
                 }
             }
             _ => {}

@@ -29,6 +29,11 @@ impl Word {
         Self(stamp.0 | round | u64::from(block.0) << Self::BLOCK_SHIFT | (bytes as u64) << Self::BYTES_SHIFT)
     }
 
+    #[inline(always)]
+    pub fn with_bytes(self, bytes: usize) -> Self {
+        Self(self.0 & !Self::BYTES | (bytes as u64) << Self::BYTES_SHIFT)
+    }
+
     /// The low bits of its round, below others.
     #[inline(always)]
     pub fn round(self) -> u64 {

@@ -198,7 +198,7 @@ impl Collective {
 
     /// Where what `rank` gives itself goes, unless it is there already or is reduced.
     #[inline(always)]
-    fn kept(&self, rank: u32) -> Option<Target> {
+    pub(super) fn kept(&self, rank: u32) -> Option<Target> {
         match self {
             Self::Gather { root, .. } | Self::Scatter { root, .. } if *root != rank => None,
             Self::Scatter { into, .. } => into.clone(),
