@@ -99,6 +99,13 @@ impl Program {
     }
 
     #[track_caller]
+    fn passes_on_nodes(&self, ranks: usize, nodes: usize) {
+        let deal = format!(r#"TAGRAIL_NODE=n$((PMI_RANK % {nodes})) exec "$0""#);
+        let output = succeed(&mut self.job_under(ranks, &["sh", "-c", &deal]));
+        assert_eq!(output, format!("passed as one of {ranks}\n").repeat(ranks));
+    }
+
+    #[track_caller]
     fn passes(&self, ranks: usize) {
         assert_eq!(succeed(&mut self.job(ranks)), format!("passed as one of {ranks}\n").repeat(ranks));
     }
@@ -119,9 +126,7 @@ fn messages_arrive_in_every_mode_and_form() {
 
 #[test]
 fn collectives_between_nodes_go_on_while_every_rank_computes() {
-    let nodes = ["sh", "-c", r#"TAGRAIL_NODE=n$((PMI_RANK % 3)) exec "$0""#];
-    let output = succeed(&mut Program::build(&TREE, Abi::Standard, "background.c").job_under(5, &nodes));
-    assert_eq!(output, "passed as one of 5\n".repeat(5));
+    Program::build(&TREE, Abi::Standard, "background.c").passes_on_nodes(5, 3);
 }
 
 #[test]
@@ -178,8 +183,7 @@ fn topologies_and_their_collectives_hold_with_ranks_reordered_across_nodes() {
     {
         let program = Program::build(&TREE, abi, source);
         program.passes(6);
-        let dealt = ["sh", "-c", "TAGRAIL_NODE=n$((PMI_RANK % 4)) exec $0"];
-        assert_eq!(succeed(&mut program.job_under(6, &dealt)), "passed as one of 6\n".repeat(6));
+        program.passes_on_nodes(6, 4);
     }
 }
 

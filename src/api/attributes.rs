@@ -3,10 +3,10 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use super::Communicator;
-use crate::base::ContextId;
+use crate::base::{ContextId, lock};
 
 /// A type whose values can be kept on a communicator, which drops them when it is dropped.
 ///
@@ -41,7 +41,7 @@ pub(super) struct Attributes(Mutex<Vec<Entry>>);
 
 impl Attributes {
     fn lock(&self) -> MutexGuard<'_, Vec<Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn on_dup(&self) -> Self {
@@ -61,7 +61,7 @@ impl Attributes {
 /// The names of this process's communicators, where a dump can find them.
 fn names() -> MutexGuard<'static, HashMap<ContextId, String>> {
     static NAMES: LazyLock<Mutex<HashMap<ContextId, String>>> = LazyLock::new(Mutex::default);
-    NAMES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&NAMES)
 }
 
 /// Takes a name away with its communicator.

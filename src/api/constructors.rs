@@ -121,7 +121,7 @@ impl<'w> Future for Duplicate<'w> {
 
 impl Pending for Duplicate<'_> {
     fn is_done(&self) -> Option<bool> {
-        self.request.map(|request| !matches!(self.engine.peek(request), Ok(None)))
+        self.request.map(|request| self.engine.has_ended(request))
     }
 }
 

@@ -163,7 +163,7 @@ impl<'a, B> Loan<'a, B> {
     /// Whether `end` would return at once.
     #[inline]
     pub fn is_done(&self) -> bool {
-        self.request.is_none_or(|request| !matches!(self.engine.peek(request), Ok(None)))
+        self.request.is_none_or(|request| self.engine.has_ended(request))
     }
 
     pub fn wake_on_end(&self, waker: &Waker) -> Result<()> {

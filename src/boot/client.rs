@@ -4,16 +4,16 @@ use std::fs::File;
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::inspection::{INSPECT, inspection_sockets};
 use super::wire::{Decoder, Line, OWN_SERVER};
-use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::base::{Error, ErrorKind, Peer, Result, lock};
 
 /// Slurm takes a whole request in one read of 1,024 bytes.
 const MAX_VALUE_CHARS: usize = 512;
@@ -250,10 +250,6 @@ fn names_one_node(mapping: &str) -> bool {
         && !blocks.is_empty()
         && rest.is_empty()
         && blocks.iter().all(|[first, nodes, _]| *first == blocks[0][0] && *nodes == "1")
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn failure(message: String) -> Error {

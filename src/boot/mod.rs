@@ -12,12 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use client::Client;
-use client::lock;
 pub use inspection::{INSPECT, Report};
 pub use origin::Origin;
 use tagrail_sys::process;
 
-use crate::base::{ContextId, Error, ErrorKind, Peer, Result, Settings};
+use crate::base::{ContextId, Error, ErrorKind, Peer, Result, Settings, lock};
 
 static KEEPS_LAUNCHER: AtomicBool = AtomicBool::new(false);
 /// The connection, rank and size of a process that has left its job and may come back.

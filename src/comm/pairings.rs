@@ -1,10 +1,10 @@
 //! Pairs partitioned sends with their receives: for one peer and tag, in the order in which they were set up.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::Comm;
-use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::base::{Error, ErrorKind, Peer, Result, lock};
 use crate::tagged::Envelope;
 
 /// The bits of a pair's tags that number its messages. Above them lie its turn, the program's tag and [`MARK`].
@@ -30,7 +30,7 @@ impl Comm {
                 format!("a partitioned message's tag has 31 bits, and so cannot be {}", address.tag);
             return Err(Error::new(ErrorKind::Tag, message));
         };
-        let mut turns = self.pairings.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut turns = lock(&self.pairings.0);
         let turn = turns.entry((address.peer, tag.cast_unsigned(), is_send)).or_default();
         *turn = (*turn + 1) % (1 << TURN_BITS);
         let tag = MARK | (address.tag << TURN_BITS | *turn) << MESSAGE_BITS;

@@ -49,19 +49,6 @@ impl Target {
         self.unpack(0, unsafe { slice::from_raw_parts(packed.start(), packed.bytes()) });
     }
 
-    /// As [`copy_from`](Self::copy_from), and quicker for plain bytes.
-    #[inline(always)]
-    pub(crate) fn fill(&self, source: &Source) {
-        match (self.region(), source.region()) {
-            (Some(to), Some(from))
-                if (1..=from.start().addr().abs_diff(to.start().addr())).contains(&from.bytes()) =>
-            {
-                self.copy_out_of(from)
-            }
-            _ => self.copy_from(source),
-        }
-    }
-
     /// Lends `work` room for `bytes`, of which it must keep nothing.
     #[inline(always)]
     pub(crate) fn briefly(bytes: usize, work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use slab::Slab;
 
 use super::{Core, Engine};
-use crate::base::{ContextId, Result};
+use crate::base::{ContextId, Result, lock};
 use crate::boot::Report;
 use crate::comm::partitioned_tag;
 use crate::tagged::{Item, Pattern, Unfinished};
@@ -101,7 +101,7 @@ impl Engine {
 
 impl Core {
     fn probes(&self) -> MutexGuard<'_, Slab<Pattern>> {
-        self.notes.probes.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.notes.probes)
     }
 
     fn dump(&self) -> Dump {

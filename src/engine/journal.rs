@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use crate::base::{Error, Peer, Settings};
+use crate::base::{Error, Peer, Settings, lock};
 use crate::link::verbs::survey;
 use crate::link::{Card, Rail};
 use crate::rails::{Acquaintance, Change, Host};
@@ -45,7 +45,7 @@ impl Journal {
     }
 
     fn said(&self) -> MutexGuard<'_, Said> {
-        self.said.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.said)
     }
 
     /// Why no RDMA rail leads to `who`, if this node has ports that should have.

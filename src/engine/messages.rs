@@ -159,6 +159,11 @@ impl Engine {
             .map_or_else(|| lane.tagged.health().map(|()| None), |ended| ended.map(Some))
     }
 
+    /// Whether a wait for it would return at once, if only with an error. It makes no progress.
+    pub fn has_ended(&self, request: Request) -> bool {
+        !matches!(self.peek(request), Ok(None))
+    }
+
     /// Cancels a send or a receive unless it is matched first. It must still be waited for.
     pub fn cancel(&self, request: Request) -> Result<()> {
         let outcome = self.with_full_lane(request.lane(), |lane| lane.tagged.cancel(request.id()))?;

@@ -26,7 +26,7 @@ mod waiting;
 mod wakers;
 
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 pub use dump::{Dump, Entry, Purpose};
@@ -42,7 +42,7 @@ use service::{Alarm, Service};
 pub use sharing::Sharing;
 pub use topologies::{Edges, Shape};
 
-use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings};
+use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings, lock};
 use crate::boot::Boot;
 use crate::comm::Contexts;
 use crate::link::shm::Door;
@@ -145,7 +145,7 @@ impl Engine {
     }
 
     fn stop_service(&self) {
-        self.service.lock().unwrap_or_else(PoisonError::into_inner).take();
+        lock(&self.service).take();
     }
 }
 

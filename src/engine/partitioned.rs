@@ -5,10 +5,10 @@
 //! The last is never full, which tells a receiver with room to spare that no more will come.
 
 use std::ops::{Range, RangeInclusive};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::{Engine, Request};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, lock};
 use crate::datatype::{Source, Target};
 use crate::tagged::{Envelope, Mode};
 
@@ -167,7 +167,7 @@ impl Partitioned {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Round>> {
-        self.round.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.round)
     }
 
     fn check(&self, partition: usize) -> Result<()> {

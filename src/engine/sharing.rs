@@ -57,7 +57,7 @@ impl Engine {
             Sharing::One(Resource::Node) => vec![(Resource::Node, Some(0))],
             Sharing::One(_) | Sharing::Finer => own_parts()?,
         };
-        let (node, mut places) = (self.node_of(self.me())?, [NOWHERE; _]);
+        let (node, mut places) = (self.core.journal.card.node, [NOWHERE; _]);
         for (kind, part) in parts {
             places[kind as usize] = part.map_or(NOWHERE, |part| [node, part.into()]);
         }

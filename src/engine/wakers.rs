@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::thread::JoinHandle;
 
 use super::{Engine, Request};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, lock};
 
 /// The running thread, which ends when this is dropped.
 pub(super) struct Wakers {
@@ -25,7 +25,7 @@ impl Engine {
     /// Sees to it that `waker` is woken once `request` has ended, in place of any earlier one.
     pub fn wake_on_end(&self, request: Request, waker: &Waker) -> Result<()> {
         let shared = {
-            let mut wakers = self.wakers.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut wakers = lock(&self.wakers);
             if wakers.is_none() {
                 *wakers = Some(Wakers::start(self)?);
             }
@@ -67,7 +67,7 @@ impl Drop for Wakers {
 
 impl Shared {
     fn tasks(&self) -> MutexGuard<'_, Option<HashMap<Request, Waker>>> {
-        self.tasks.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tasks)
     }
 
     fn serve(&self) {
@@ -89,7 +89,7 @@ impl Shared {
     fn take_due(&self) -> Option<Vec<Waker>> {
         let mut tasks = self.tasks();
         let Some(tasks) = tasks.as_mut() else { return Some(Vec::new()) };
-        let ended = tasks.extract_if(|&request, _| !matches!(self.engine.peek(request), Ok(None)));
+        let ended = tasks.extract_if(|&request, _| self.engine.has_ended(request));
         Some(ended.map(|(_, waker)| waker).collect::<Vec<_>>()).filter(|due| !due.is_empty())
     }
 }

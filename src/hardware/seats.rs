@@ -45,8 +45,10 @@ impl<'a> Placement<'a> {
             if !host.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
                 return Err(fault("it must name one host, as in `node07 # rank 12 cores 4-5`"));
             }
-            let words: Vec<&str> =
-                comment.split([' ', '\t', '\u{a0}', '=', ':']).filter(|word| !word.is_empty()).collect();
+            let words: Vec<&str> = comment
+                .split(|c: char| c.is_whitespace() || "=:".contains(c))
+                .filter(|word| !word.is_empty())
+                .collect();
             let cores = match words[..] {
                 ["rank", rank, ..] if rank.parse().is_ok_and(|rank: usize| rank != seats.len()) => {
                     return Err(fault(&format!(

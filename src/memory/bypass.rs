@@ -85,7 +85,7 @@ impl Stores {
 #[test]
 fn every_length_and_alignment_is_copied_exactly() {
     let (mut from, stores) = (Vec::from_iter((0..1400).map(|at| (at % 255 + 1) as u8)), Stores::default());
-    let lengths = (0..200).chain(1020..1200);
+    let lengths = (0..=255).chain(1020..1200);
     for (offset, bytes) in (0..70).flat_map(|offset| lengths.clone().map(move |bytes| (offset, bytes))) {
         let (mut to, mut expected) = ([MaybeUninit::new(0); 1400], [0; 1400]);
         expected[offset..][..bytes].copy_from_slice(&from[..bytes]);

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::retry_on_intr;
@@ -11,7 +11,7 @@ use tagrail_sys::mapping::{Mapping, memory_file};
 
 use super::Region;
 use super::gaps::Gaps;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, lock};
 
 /// One mapping of the heap's file: the unit that an adapter registers.
 ///
@@ -87,7 +87,7 @@ impl File {
     }
 
     fn gaps(&self) -> MutexGuard<'_, Gaps> {
-        self.gaps.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.gaps)
     }
 }
 

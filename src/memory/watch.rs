@@ -7,11 +7,12 @@
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use rustix::event::{EventfdFlags, eventfd};
 use tagrail_sys::userfault::{Userfault, has_guard_regions};
 
+use crate::base::lock;
 use crate::base::settings::Caching;
 
 /// The changes that the log keeps. Whoever has missed more must take all memory for changed.
@@ -92,7 +93,7 @@ impl Watch {
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.log)
     }
 
     /// Written at each change and never read: for an edge-triggered epoll.

@@ -89,15 +89,16 @@ impl Correspondent {
     /// Moves a rail's traffic to the others.
     #[cold]
     pub fn fail(&mut self, rail: Rail, cause: &str, host: &dyn Host) {
+        if self.is_leaving {
+            return self.rewind(rail);
+        }
         let used_tcp = self.uses_tcp();
-        if !self.is_leaving && self.paths.fail(rail, cause) {
+        if self.paths.fail(rail, cause) {
             let next = self.paths.quickest().map(|path| &path.rating);
             host.hear(&self.who, Change::Down { rail: self.rating(rail), cause, next });
             if self.uses_tcp() && !used_tcp {
                 host.hear(&self.who, Change::Tcp(&self.paths.causes()));
             }
-            self.rewind(rail);
-        } else if self.is_leaving {
             self.rewind(rail);
         }
     }

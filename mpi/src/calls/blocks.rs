@@ -74,12 +74,16 @@ fn list(blocks: impl ExactSizeIterator<Item = Result<Target>>) -> Result<Blocks<
     Ok(Blocks::Listed(list))
 }
 
+#[inline(always)]
+pub fn are_apart(one: Buffer, other: Buffer, count: i64) -> bool {
+    one != other || one.is(MPI_BOTTOM) || count == 0
+}
+
 /// Refuses a call that would overwrite what it has yet to send.
 #[inline(always)]
 pub fn check_apart(sendbuf: Buffer, recvbuf: Buffer, count: i64) -> Result {
-    let is_apart = sendbuf != recvbuf || sendbuf.is(MPI_BOTTOM) || count == 0;
     ensure!(
-        is_apart,
+        are_apart(sendbuf, recvbuf, count),
         MPI_ERR_BUFFER,
         "the send and receive buffers are the same; pass MPI_IN_PLACE as the first"
     );

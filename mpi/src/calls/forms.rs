@@ -11,16 +11,7 @@ use crate::objects::tracked::{Activity, Tracked};
 pub trait Checked: Sized {
     fn plan(self, comm: &Communicator, is_persistent: bool) -> tagrail::Result<Schedule>;
 
-    #[inline(always)]
-    fn run(self, comm: &Communicator) -> tagrail::Result<()> {
-        comm.engine.wait(comm.engine.start_collective(self.plan(comm, false)?)?).map(drop)
-    }
-}
-
-impl Checked for Schedule {
-    fn plan(self, _: &Communicator, _: bool) -> tagrail::Result<Schedule> {
-        Ok(self)
-    }
+    fn run(self, comm: &Communicator) -> tagrail::Result<()>;
 }
 
 impl Checked for Collective {

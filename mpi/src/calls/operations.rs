@@ -1,5 +1,6 @@
 //! Reduction operations.
 
+use super::blocks::are_apart;
 use super::*;
 use crate::objects::op::Function;
 
@@ -36,10 +37,6 @@ pub fn reduce_local(
     datatype: DatatypeHandle,
     op: OpHandle,
 ) -> Result {
-    ensure!(
-        left != right || left.is(MPI_BOTTOM) || count == 0,
-        MPI_ERR_BUFFER,
-        "the two buffers are the same"
-    );
+    ensure!(are_apart(left, right, count), MPI_ERR_BUFFER, "the two buffers are the same");
     Ok(op.bind(datatype)?.reduce_local(&datatype.source(left, count)?, &datatype.target(right, count)?)?)
 }

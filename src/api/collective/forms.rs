@@ -151,7 +151,7 @@ impl<T, A: Allocator> Drop for PersistentCollective<'_, T, A> {
 
 impl<T, A: Allocator> Pending for PersistentCollective<'_, T, A> {
     fn is_done(&self) -> Option<bool> {
-        self.request.map(|request| !matches!(self.engine.peek(request), Ok(None)))
+        self.request.map(|request| self.engine.has_ended(request))
     }
 }
 

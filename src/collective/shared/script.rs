@@ -305,7 +305,7 @@ impl Round<'_> {
         if data.bytes() != into.bytes() {
             return Err(wrong_size("this rank", data.bytes(), into.bytes()));
         }
-        clip(&into, self.offset, bytes).fill(&clip(&data, self.offset, bytes));
+        clip(&into, self.offset, bytes).copy_from(&clip(&data, self.offset, bytes));
         Ok(())
     }
 

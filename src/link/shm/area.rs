@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::{Resource, getrlimit};
 use tagrail_sys::mapping::Mapping;
@@ -16,7 +16,7 @@ use tagrail_sys::mapping::Mapping;
 use super::bell::Bell;
 use super::door::Door;
 use super::segment::Segment;
-use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::base::{Error, ErrorKind, Peer, Result, lock};
 use crate::link::garbled;
 use crate::memory::{Gaps, Region};
 
@@ -53,7 +53,7 @@ impl Pool {
     }
 
     fn whole(&self) -> io::Result<Arc<Mapping>> {
-        let mut mapping = self.mapping.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mapping = lock(&self.mapping);
         if mapping.bytes() < self.bytes {
             Arc::get_mut(&mut mapping).expect("only the whole is shared").resize(self.bytes)?;
         }
@@ -74,7 +74,7 @@ impl Door {
     pub fn give_area(&self, bytes: usize, cleared: usize, holders: u32, is_modest: bool) -> Option<usize> {
         let (pool, mapping) = (&self.pool, self.pool.whole().ok()?);
         let bytes = (Area::LINE_BYTES + bytes).next_multiple_of(rustix::param::page_size());
-        let Leases { gaps, given, end } = &mut *self.leases.lock().unwrap_or_else(PoisonError::into_inner);
+        let Leases { gaps, given, end } = &mut *lock(&self.leases);
         given
             .extract_if(.., |area| word(&mapping, area.start).load(Acquire) == 0)
             .for_each(|area| gaps.give(area));

@@ -3,12 +3,13 @@
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tagrail_sys::mapping::Mapping;
 
 use super::area::Pool;
 use super::segment::Segment;
+use crate::base::lock;
 use crate::link::Remote;
 use crate::memory::Region;
 
@@ -30,7 +31,7 @@ impl Contact {
 
     /// A mapping of at least `bytes` of the neighbour's heap.
     pub fn heap(&self, bytes: usize) -> std::io::Result<Arc<Mapping>> {
-        let mut heap = self.heap.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut heap = lock(&self.heap);
         if heap.bytes() < bytes {
             match Arc::get_mut(&mut heap) {
                 Some(unused) => unused.resize(bytes)?,

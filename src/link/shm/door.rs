@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytemuck::{Pod, Zeroable};
 use rustix::event::epoll;
@@ -16,7 +16,7 @@ use super::area::{Leases, Pool};
 use super::bell::Bell;
 use super::contact::Contact;
 use super::segment::{Header, Segment, Shared};
-use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::base::{Error, ErrorKind, Peer, Result, lock};
 use crate::link::{Card, Key};
 use crate::memory::Heap;
 
@@ -243,6 +243,6 @@ impl Door {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }

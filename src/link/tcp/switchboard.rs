@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
@@ -17,7 +17,7 @@ use tagrail_sys::tcp;
 use super::FIRST_RAIL;
 use super::addresses::{Listing, interfaces};
 use super::greeting::{Awaited, Call, Hello, Welcome, say};
-use crate::base::{Error, LANES, LaneId, Peer, Result};
+use crate::base::{Error, LANES, LaneId, Peer, Result, lock};
 use crate::link::{Key, RAILS};
 
 /// In the epoll set, a lane's sockets go by its number. Then come these, and the callers in their order.
@@ -208,6 +208,6 @@ impl Switchboard {
     }
 
     fn lobby(&self) -> MutexGuard<'_, Lobby> {
-        self.lobby.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.lobby)
     }
 }

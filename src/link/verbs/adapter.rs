@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 use tagrail_sys::verbs::{Device, Driver, Path, System, SystemDevice};
@@ -17,7 +17,7 @@ use super::pins::Pins;
 use super::ports::{self, PortSurvey};
 use super::post::{MAILBOX_TAG, Post};
 use super::wire::{Endpoint, family};
-use crate::base::{Error, ErrorKind, LANES, LaneId, Peer, Result, Settings};
+use crate::base::{Error, ErrorKind, LANES, LaneId, Peer, Result, Settings, lock};
 use crate::hardware::nearest_devices;
 use crate::link::Key;
 use crate::memory::{Heap, Watch};
@@ -54,11 +54,6 @@ pub struct Adapter<D: Device = SystemDevice> {
     is_summoned: [AtomicBool; LANES],
     bell: OwnedFd,
     pub(super) epoll: OwnedFd,
-}
-
-/// A panic elsewhere leaves this state usable, and must not hide behind a second one.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Adapter {

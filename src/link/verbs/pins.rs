@@ -6,10 +6,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tagrail_sys::verbs::{Access, Device, Keys};
 
-use super::adapter::lock;
 use super::counters::Counters;
 use crate::base::settings::Caching;
-use crate::base::{Error, ErrorKind, LANES};
+use crate::base::{Error, ErrorKind, LANES, lock};
 use crate::memory::pool::{Pinned, pinned_bytes};
 use crate::memory::{Cache, Chunk, Heap, Region, Watch};
 

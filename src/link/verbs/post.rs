@@ -10,12 +10,12 @@ use hashbrown::HashMap;
 use rustix::event::epoll;
 use tagrail_sys::verbs::{Device, Event, Port};
 
-use super::adapter::{Adapter, Place, lock};
+use super::adapter::{Adapter, Place};
 use super::mailbox::Mailbox;
 use super::pairing::Way;
 use super::ports;
 use super::wire::{Datagram, Endpoint};
-use crate::base::{LANES, LaneId};
+use crate::base::{LANES, LaneId, lock};
 
 /// A lane's queues are tagged with its number, and those of mailboxes with this.
 pub const MAILBOX_TAG: usize = LANES;

@@ -27,7 +27,10 @@ pub fn balance(traffic: &Traffic, parts: &mut [u32], mut excess: Vec<i32>) {
                 if excess[part] < 0 {
                     break part;
                 }
-                for &vertex in members[part].iter().filter(|_| cost == chains[part].0).collect::<Vec<_>>() {
+                if cost != chains[part].0 {
+                    continue;
+                }
+                for &vertex in &members[part] {
                     let edges = traffic.of(vertex);
                     let near = || edges.iter().map(|edge| parts[edge.to as usize] as usize);
                     near().zip(edges).for_each(|(other, edge)| ties[other] += edge.weight);

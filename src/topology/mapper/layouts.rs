@@ -28,6 +28,7 @@ pub struct Layout {
 pub fn layouts(axes: &[Axis], cells: f64, sizes: &[u32]) -> Vec<Layout> {
     let largest = sizes.iter().copied().max().unwrap_or(1);
     let mean = cells / sizes.len() as f64;
+    let divisor = sizes.iter().fold(0, |divisor, &size| common_divisor(size, divisor));
     let mut rated = Vec::new();
     for (along, &length) in axes.iter().enumerate() {
         // Of equal axes the first is best: its cross-sections lie together in memory.
@@ -56,7 +57,6 @@ pub fn layouts(axes: &[Axis], cells: f64, sizes: &[u32]) -> Vec<Layout> {
                 }
             }
         }
-        let divisor = sizes.iter().fold(0, |divisor, &size| common_divisor(size, divisor));
         for ((section, is_even), layout) in best {
             let has_steps = !is_even || divisor % section != 0;
             let face = layout.area + if has_steps { layout.area / layout.widest + 0.5 } else { 0.0 };
