@@ -129,3 +129,26 @@ fn killing_the_launcher_while_it_starts_ranks_leaves_nothing() {
 fn a_job_that_succeeds_leaves_nothing_running() {
     Running::script("-n 2", "sleep 300 & echo done").end().failed(0, "done");
 }
+
+#[test]
+fn a_failed_job_starts_again_as_often_as_asked_and_reads_its_file_again() {
+    let job = |restarts| {
+        let rank = "read -r word; echo $word >>log; [ $(wc -l <log) -ge 3 ] || kill -KILL $$";
+        shell(&format!(
+            "seq 7 9 >in; run -n 1 --restarts {restarts} sh -c '{rank}' <in; s=$?; cat log; exit $s"
+        ))
+    };
+    let (short, enough) = (job(1), job(5));
+    short.failed(137, "signal 9 (Killed); starting the job again (1 of 1)");
+    enough.failed(0, "(2 of 5)");
+    assert_eq!((&*short.stdout, &*enough.stdout), ("7\n7\n", "7\n7\n7\n"));
+}
+
+#[test]
+fn a_job_that_the_user_or_its_timeout_ends_stays_ended() {
+    let job = Running::script("-n 2 --restarts 3", "echo up; sleep 300");
+    job.await_output("up", 2);
+    job.signal(Signal::TERM);
+    assert_eq!(job.end().stderr.matches("up").count(), 2);
+    shell("run -n 1 --restarts 1000000 --timeout 500ms sh -c 'sleep 0.1; exit 1'").failed(124, "timeout");
+}

@@ -76,6 +76,7 @@ pub const FLAGS: &[Flag] = &[
         "Send the ranks' errors to standard output"),
     Flag("timeout", Text("TIME", |job, time| duration(time).map(|time| job.timeout = Some(time))),
         "Show who waits for whom and end the job after this many seconds, or a time such as 5min"),
+    Flag("restarts", Text("N", restarts), "Start the job again, up to N times, if a rank fails"),
     Flag("mca gmca omca prtemca pmixmca", Pair(parameter),
         "Ignored, but for Open MPI's binding and mapping policies"),
     Flag("oversubscribe allow-run-as-root genvall envall q quiet v verbose ordered-output \
@@ -118,6 +119,11 @@ fn reader(job: &mut Job, who: &str) -> Parsed {
         Err(_) if who.eq_ignore_ascii_case("none") => Reader::Nobody,
         Err(_) => return Err(format!("`{who}` is neither one rank nor `none`")),
     };
+    Ok(())
+}
+
+fn restarts(job: &mut Job, text: &str) -> Parsed {
+    job.restarts = text.parse().map_err(|_| format!("`{text}` is not a whole number from 0"))?;
     Ok(())
 }
 

@@ -58,6 +58,8 @@ pub struct Job {
     pub tag_output: bool,
     pub merge_output: bool,
     pub timeout: Option<Duration>,
+    /// How often the job starts again after a rank has failed.
+    pub restarts: u32,
 }
 
 impl Job {

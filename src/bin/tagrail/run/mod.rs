@@ -17,6 +17,7 @@ mod supervisor;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::time::Instant;
 
 use arguments::Wish;
 pub use flags::count;
@@ -41,11 +42,13 @@ struct Failure {
     message: String,
     /// Whether a rank has left an unfinished line where the message goes.
     needs_new_line: bool,
+    /// Whether a rank failed, and the user has not asked for the job's end.
+    may_restart: bool,
 }
 
 impl Failure {
     fn new(status: u8, message: String) -> Self {
-        Self { status, message, needs_new_line: false }
+        Self { status, message, needs_new_line: false, may_restart: false }
     }
 
     fn on_new_line(self) -> Self {
@@ -101,16 +104,25 @@ fn launch(job: &Job) -> Result<(), Failure> {
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).map_err(io::Error::from)?;
     let signals = Signals::divert(SIGNALS)?;
-    let mut output = Output::new(job.tag_output, job.merge_output);
-    let input = Input::new(plan.reader)?;
-    let start = |rank| {
-        Rank::start(&plan, rank, input.of(rank), &mut output, &signals, limit)
-            .map_err(|cause| not_started(&plan, rank, &cause))
-    };
-    let ranks = (0..plan.seats.len()).map(start).collect::<Result<_, _>>()?;
-    input.start_copying()?;
-    let server = Server::new(plan.seats.iter().map(|seat| seat.launch));
-    Supervisor::new(ranks, server, signals)?.supervise(output, timeout)?.map_or(Ok(()), Err)
+    let (mut input, timeout) = (Input::new(plan.reader)?, timeout.map(|time| (time, Instant::now() + time)));
+    let mut restarts = 1..=job.restarts;
+    loop {
+        let mut output = Output::new(job.tag_output, job.merge_output);
+        let start = |rank| {
+            Rank::start(&plan, rank, input.of(rank), &mut output, &signals, limit)
+                .map_err(|cause| not_started(&plan, rank, &cause))
+        };
+        let ranks = (0..plan.seats.len()).map(start).collect::<Result<_, _>>()?;
+        input.start_copying()?;
+        let server = Server::new(plan.seats.iter().map(|seat| seat.launch));
+        let Some(failure) = Supervisor::new(ranks, server, &signals)?.supervise(output, timeout)? else {
+            return Ok(());
+        };
+        let Some(restart) = restarts.next().filter(|_| failure.may_restart) else { return Err(failure) };
+        let message = format!("{}; starting the job again ({restart} of {})", failure.message, job.restarts);
+        conclude(Err(Failure { message, ..failure }));
+        input.rewind()?;
+    }
 }
 
 fn not_started(plan: &Plan, rank: usize, cause: &io::Error) -> Failure {

@@ -59,10 +59,10 @@ enum Step {
 }
 
 /// A running job.
-pub struct Supervisor {
+pub struct Supervisor<'a> {
     ranks: Vec<Rank>,
     server: Server,
-    signals: Signals,
+    signals: &'a Signals,
     events: OwnedFd,
     running: usize,
     /// The first rank that exited with status 0, and so will reach no barrier.
@@ -76,8 +76,8 @@ pub struct Supervisor {
     printer: Option<JoinHandle<()>>,
 }
 
-impl Supervisor {
-    pub fn new(ranks: Vec<Rank>, server: Server, signals: Signals) -> io::Result<Self> {
+impl<'a> Supervisor<'a> {
+    pub fn new(ranks: Vec<Rank>, server: Server, signals: &'a Signals) -> io::Result<Self> {
         let events = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let running = ranks.len();
         let (departed, cause, next_step) = (None, None, None);
@@ -97,18 +97,23 @@ impl Supervisor {
     }
 
     /// Returns when the ranks are gone and their output is written, with the reason if the job failed.
-    pub fn supervise(mut self, output: Output, timeout: Option<Duration>) -> io::Result<Option<Failure>> {
+    /// A `timeout` is the time that the user gave, and when it is over.
+    pub fn supervise(
+        mut self,
+        output: Output,
+        timeout: Option<(Duration, Instant)>,
+    ) -> io::Result<Option<Failure>> {
         // Each end learns from the other's closing: the thread that it must stop, we that it has.
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let forwarder = std::thread::Builder::new().spawn(move || output.forward(theirs))?;
         self.watch(&ours, 0, OUTPUT_ENDED, EventFlags::ONESHOT)?;
-        self.watch(&self.signals, 0, SIGNAL, EventFlags::empty())?;
+        self.watch(self.signals, 0, SIGNAL, EventFlags::empty())?;
         for (number, rank) in self.ranks.iter().enumerate() {
             rank.socket
                 .iter()
                 .try_for_each(|socket| self.watch(socket, number, SOCKET, EventFlags::empty()))?;
         }
-        self.next_step = timeout.map(|timeout| (Step::TimeOut, Instant::now() + timeout));
+        self.next_step = timeout.map(|(_, due)| (Step::TimeOut, due));
 
         let mut has_output = true;
         let mut events = Vec::with_capacity(64);
@@ -129,7 +134,7 @@ impl Supervisor {
             match self.next_step.take_if(|(_, due)| *due <= Instant::now()).map(|(step, _)| step) {
                 Some(Step::TimeOut) => {
                     self.print_dump();
-                    self.cause.get_or_insert(Cause::TimedOut(timeout.unwrap_or_default()));
+                    self.cause.get_or_insert(Cause::TimedOut(timeout.unzip().0.unwrap_or_default()));
                     self.end(Signal::TERM, TERMINATION_GRACE);
                 }
                 Some(Step::Terminate) => self.end(Signal::TERM, TERMINATION_GRACE),
@@ -144,7 +149,8 @@ impl Supervisor {
             }
         }
         _ = self.printer.map(JoinHandle::join);
-        let failure = self.cause.map(Failure::from);
+        let may_restart = !self.is_interrupted && matches!(self.cause, Some(Cause::Rank(..)));
+        let failure = self.cause.map(|cause| Failure { may_restart, ..cause.into() });
         match forwarder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
             Ok(true) => Ok(failure.map(Failure::on_new_line)),
             Ok(false) => Ok(failure),
