@@ -12,8 +12,9 @@ use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::inspection::{INSPECT, inspection_sockets};
+use super::launcher::{Launcher, failure};
 use super::wire::{Decoder, Line, OWN_SERVER};
-use crate::base::{Error, ErrorKind, Peer, Result, lock};
+use crate::base::{Error, Peer, Result, lock};
 
 /// Slurm takes a whole request in one read of 1,024 bytes.
 const MAX_VALUE_CHARS: usize = 512;
@@ -34,10 +35,9 @@ pub struct Client {
     piece_bytes: usize,
     /// How often this rank has started over. A key can be put only once, so each time has its own.
     returns: AtomicU32,
-    /// Whether the launcher says that all ranks are on one node.
-    pub one_node: bool,
+    one_node: bool,
     /// Our end, and the launcher's, which stays open here so that ours never reads as closed.
-    pub(super) inspection: Option<(OwnedFd, OwnedFd)>,
+    inspection: Option<(OwnedFd, OwnedFd)>,
 }
 
 impl Client {
@@ -102,33 +102,6 @@ impl Client {
         Ok((ours, theirs))
     }
 
-    /// Stores `me`'s record, which others can fetch after the next barrier.
-    pub fn publish(&self, me: Peer, record: &[u8]) -> Result<()> {
-        let pieces = record.len().div_ceil(self.piece_bytes).max(1);
-        let mut chunks = record.chunks(self.piece_bytes);
-        for piece in 0..pieces {
-            let mut value = hex::encode(chunks.next().unwrap_or_default());
-            value.push(if piece + 1 < pieces { MORE } else { END });
-            self.put(&self.key(me.0, piece), &value)?;
-        }
-        Ok(())
-    }
-
-    /// Puts a key that other ranks may put too. A launcher may refuse all but the first.
-    pub fn raise(&self, flag: &str) {
-        let _ = self.put(&self.key(flag, 0), "1");
-    }
-
-    /// Whether a rank had raised `flag` at the last barrier.
-    pub fn is_raised(&self, flag: &str) -> bool {
-        self.get(&self.key(flag, 0)).is_ok_and(|value| value == "1")
-    }
-
-    /// Goes on to keys that have not been put.
-    pub fn start_over(&self) {
-        self.returns.fetch_add(1, Relaxed);
-    }
-
     fn put(&self, key: &str, value: &str) -> Result<()> {
         let put = Line::new("put").with("kvsname", &self.store).with("key", key).with("value", value);
         match &self.held {
@@ -136,55 +109,6 @@ impl Client {
             None => drop(self.ask(put, "put_result")?),
         }
         Ok(())
-    }
-
-    /// The record that `peer` published.
-    pub fn fetch(&self, peer: Peer) -> Result<Vec<u8>> {
-        let mut digits = String::new();
-        for piece in 0.. {
-            digits += &self.get(&self.key(peer.0, piece))?;
-            if digits.pop() != Some(MORE) {
-                break;
-            }
-        }
-        hex::decode(digits).map_err(|_| failure(format!("the launcher garbled the address of {peer}")))
-    }
-
-    /// Waits for every rank.
-    pub fn barrier(&self) -> Result<()> {
-        let mut answers = lock(&self.answers);
-        let mut lines = self.held.as_ref().map(|held| std::mem::take(&mut *lock(held))).unwrap_or_default();
-        let puts = lines.len();
-        lines.push(Line::new("barrier_in"));
-        self.send(&lines)?;
-        (0..puts).try_for_each(|_| self.answer(&mut answers, "put_result").map(drop))?;
-        self.answer(&mut answers, "barrier_out").map(drop)
-    }
-
-    /// Says that this rank may now exit.
-    pub fn finalize(&self) -> Result<()> {
-        self.ask(Line::new("finalize"), "finalize_ack").map(drop)
-    }
-
-    /// Whether a rank may come back after `finalize`. Only `tagrail run` is known to allow it.
-    pub fn takes_back(&self) -> bool {
-        self.held.is_some()
-    }
-
-    /// Prepares to publish and fetch new records.
-    pub fn come_back(&self) -> Result<()> {
-        self.start_over();
-        if self.takes_back() { self.init().map(drop) } else { Ok(()) }
-    }
-
-    /// The number of this rank's program.
-    pub fn program(&self) -> Result<u32> {
-        self.ask(Line::new("get_appnum"), "appnum")?.parse("appnum")
-    }
-
-    /// Asks the launcher to end the job. It takes no lock, since another thread may be in a barrier.
-    pub fn abort(&self, status: u8) -> Result<()> {
-        self.send(&[Line::new("abort").with("exitcode", status)])
     }
 
     fn key(&self, name: impl std::fmt::Display, piece: usize) -> String {
@@ -236,6 +160,83 @@ impl Client {
     }
 }
 
+impl Launcher for Client {
+    fn is_one_node(&self) -> bool {
+        self.one_node
+    }
+
+    fn program(&self) -> Result<u32> {
+        self.ask(Line::new("get_appnum"), "appnum")?.parse("appnum")
+    }
+
+    fn publish(&self, me: Peer, record: &[u8]) -> Result<()> {
+        let pieces = record.len().div_ceil(self.piece_bytes).max(1);
+        let mut chunks = record.chunks(self.piece_bytes);
+        for piece in 0..pieces {
+            let mut value = hex::encode(chunks.next().unwrap_or_default());
+            value.push(if piece + 1 < pieces { MORE } else { END });
+            self.put(&self.key(me.0, piece), &value)?;
+        }
+        Ok(())
+    }
+
+    fn fetch(&self, peer: Peer) -> Result<Vec<u8>> {
+        let mut digits = String::new();
+        for piece in 0.. {
+            digits += &self.get(&self.key(peer.0, piece))?;
+            if digits.pop() != Some(MORE) {
+                break;
+            }
+        }
+        hex::decode(digits).map_err(|_| failure(format!("the launcher garbled the address of {peer}")))
+    }
+
+    fn raise(&self, flag: &str) {
+        // A launcher may refuse all puts of a key but the first.
+        let _ = self.put(&self.key(flag, 0), "1");
+    }
+
+    fn is_raised(&self, flag: &str) -> bool {
+        self.get(&self.key(flag, 0)).is_ok_and(|value| value == "1")
+    }
+
+    fn barrier(&self) -> Result<()> {
+        let mut answers = lock(&self.answers);
+        let mut lines = self.held.as_ref().map(|held| std::mem::take(&mut *lock(held))).unwrap_or_default();
+        let puts = lines.len();
+        lines.push(Line::new("barrier_in"));
+        self.send(&lines)?;
+        (0..puts).try_for_each(|_| self.answer(&mut answers, "put_result").map(drop))?;
+        self.answer(&mut answers, "barrier_out").map(drop)
+    }
+
+    fn start_over(&self) {
+        self.returns.fetch_add(1, Relaxed);
+    }
+
+    fn finalize(&self) -> Result<()> {
+        self.ask(Line::new("finalize"), "finalize_ack").map(drop)
+    }
+
+    fn abort(&self, status: u8) -> Result<()> {
+        // It takes no lock, since a barrier holds it.
+        self.send(&[Line::new("abort").with("exitcode", status)])
+    }
+
+    fn takes_back(&self) -> bool {
+        self.held.is_some()
+    }
+
+    fn come_back(&self) -> Result<()> {
+        self.start_over();
+        if self.takes_back() { self.init().map(drop) } else { Ok(()) }
+    }
+
+    fn inspection(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.inspection.as_ref()?.0.as_fd())
+    }
+}
+
 impl AsFd for Client {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
@@ -250,10 +251,6 @@ fn names_one_node(mapping: &str) -> bool {
         && !blocks.is_empty()
         && rest.is_empty()
         && blocks.iter().all(|[first, nodes, _]| *first == blocks[0][0] && *nodes == "1")
-}
-
-fn failure(message: String) -> Error {
-    Error::new(ErrorKind::Launcher, message)
 }
 
 fn lost(cause: io::Error) -> Error {

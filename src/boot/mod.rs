@@ -1,9 +1,11 @@
-//! Who am I, and where are the others: PMI-1 under a launcher, or a job of one rank without.
+//! Who am I, and where are the others: PMI-1 or PMIx under a launcher, or a job of one rank without.
 #![forbid(unsafe_code)]
 
 mod client;
 mod inspection;
+mod launcher;
 mod origin;
+mod pmix;
 pub mod wire;
 
 use std::collections::BTreeMap;
@@ -13,14 +15,20 @@ use std::sync::{Arc, Mutex};
 
 pub use client::Client;
 pub use inspection::{INSPECT, Report};
-pub use origin::Origin;
+pub use launcher::Launcher;
+pub use origin::{Origin, PROGRAM_VARIABLE};
+use pmix::Pmix;
+pub use pmix::pmix_version;
 use tagrail_sys::process;
 
 use crate::base::{ContextId, Error, ErrorKind, Peer, Result, Settings, lock};
 
 static KEEPS_LAUNCHER: AtomicBool = AtomicBool::new(false);
-/// The connection, rank and size of a process that has left its job and may come back.
-static KEPT: Mutex<Option<(Arc<Client>, u32, u32)>> = Mutex::new(None);
+/// That of a process that has left its job and may come back.
+static KEPT: Mutex<Option<Membership>> = Mutex::new(None);
+
+/// The connection, the rank and the job's size.
+type Membership = (Arc<dyn Launcher>, u32, u32);
 
 /// Lets this process join its job again after it has left. It must call [`release_launcher`] as it exits.
 pub fn keep_launcher() {
@@ -37,7 +45,7 @@ pub fn release_launcher() -> Result<()> {
 pub struct Boot {
     rank: Peer,
     size: u32,
-    launcher: Option<Arc<Client>>,
+    launcher: Option<Arc<dyn Launcher>>,
     /// The records that need no launcher: this rank's, and that of its partner in a pair.
     records: Mutex<BTreeMap<Peer, Vec<u8>>>,
 }
@@ -46,7 +54,9 @@ impl Boot {
     /// Joins the job. Under a launcher a process can do so only once, unless it keeps the launcher.
     pub fn start() -> Result<Self> {
         static JOINED: AtomicBool = AtomicBool::new(false);
-        let (launcher, rank, size) = match Origin::find(|name| std::env::var(name).ok())? {
+        let (launcher, rank, size): (Option<Arc<dyn Launcher>>, _, _) = match Origin::find(|name| {
+            std::env::var(name).ok()
+        })? {
             Origin::Alone => (None, 0, 1),
             _ if JOINED.swap(true, Ordering::Relaxed) => {
                 let twice = || Error::new(ErrorKind::State, "this process has joined its job once already");
@@ -62,11 +72,15 @@ impl Boot {
                     );
                     Error::new(ErrorKind::Launcher, message)
                 })?;
-                (Some(Client::over(socket)?.into()), rank, size)
+                (Some(Arc::new(Client::over(socket)?)), rank, size)
             }
             Origin::Port { address, id } => {
                 let (client, rank, size) = Client::dial(&address, id)?;
-                (Some(client.into()), rank, size)
+                (Some(Arc::new(client)), rank, size)
+            }
+            Origin::Pmix => {
+                let (client, rank, size) = Pmix::connect()?;
+                (Some(Arc::new(client)), rank, size)
             }
         };
         if rank >= size || size > ContextId::MAX_RANKS {
@@ -97,24 +111,25 @@ impl Boot {
         self.size
     }
 
-    /// Which of the job's programs this rank runs; 0 if the launcher does not say.
+    /// Which of the job's programs this rank runs; 0 if neither [`PROGRAM_VARIABLE`] nor the launcher says.
     pub fn program(&self) -> u32 {
-        self.launcher.as_ref().and_then(|launcher| launcher.program().ok()).unwrap_or(0)
+        let given = std::env::var(PROGRAM_VARIABLE).ok().and_then(|number| number.trim().parse().ok());
+        given.or_else(|| self.launcher.as_ref()?.program().ok()).unwrap_or(0)
     }
 
     /// Whether the launcher says that all ranks are on this machine. `TAGRAIL_NODE` may still part them.
     pub fn is_one_node(&self) -> bool {
-        self.size == 1 || self.launcher.as_ref().is_some_and(|launcher| launcher.one_node)
+        self.size == 1 || self.launcher.as_ref().is_some_and(|launcher| launcher.is_one_node())
     }
 
-    /// The launcher's socket, only to be watched for `RDHUP`: before `finalize`, that means it has died.
+    /// A socket that is only to be watched for `RDHUP`: before `finalize`, that means the launcher has died.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.launcher.as_deref().map(AsFd::as_fd)
     }
 
     /// Becomes readable when the launcher wants a [`report`](Self::report).
     pub fn inspection(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.launcher.as_ref()?.inspection.as_ref()?.0.as_fd())
+        self.launcher.as_ref()?.inspection()
     }
 
     /// Answers the launcher.
@@ -150,9 +165,9 @@ impl Boot {
         self.launcher.as_ref().map_or(Ok(()), |launcher| launcher.publish(self.rank, record))
     }
 
-    /// Waits, asleep, until every rank has called it. Meanwhile `fetch` on another thread waits too.
+    /// Waits, asleep, until every rank has called it. Meanwhile `fetch` on another thread may wait too.
     pub fn barrier(&self) -> Result<()> {
-        self.launcher.as_deref().map_or(Ok(()), Client::barrier)
+        self.launcher.as_deref().map_or(Ok(()), Launcher::barrier)
     }
 
     /// The record that `peer` published.

@@ -2,12 +2,14 @@
 
 use std::os::fd::RawFd;
 
-use crate::base::{Error, ErrorKind, Result};
+use super::launcher::failure;
+use crate::base::Result;
 
 /// Slurm numbers its own steps, such as the batch script, from here on.
 const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 
-const ANY_LAUNCHER: &str = "start it with `tagrail run`, Hydra's `mpiexec` or `srun --mpi=pmi2`";
+/// Gives a rank the number of its program, which `srun --multi-prog` does not.
+pub const PROGRAM_VARIABLE: &str = "MPI_APPNUM";
 
 /// How to reach the launcher.
 #[derive(Debug, PartialEq, Eq)]
@@ -28,20 +30,21 @@ pub enum Origin {
         /// `PMI_ID`
         id: u32,
     },
+    /// It serves PMIx.
+    Pmix,
     /// There is none, and the job has one rank.
     Alone,
 }
 
 impl Origin {
-    /// Reads the environment through `variable`. One of several tasks that has no PMI-1 is an error,
+    /// Reads the environment through `variable`. One of several tasks that has no way to the others is an error,
     /// since each would run as a job of its own.
     pub fn find(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let number = |name: &str| variable(name).and_then(|value| value.trim().parse::<u32>().ok());
         let needed = |name: &str| {
             number(name).ok_or_else(|| {
                 let value = variable(name).map_or("unset".into(), |value| format!("`{value}`"));
-                let message = format!("the launcher must set {name} to a number, but it is {value}");
-                Error::new(ErrorKind::Launcher, message)
+                failure(format!("the launcher must set {name} to a number, but it is {value}"))
             })
         };
         if variable("PMI_FD").is_some() {
@@ -57,15 +60,17 @@ impl Origin {
         let in_step = step.is_some_and(|step| step < FIRST_SPECIAL_STEP);
         let counts = ["OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
         let mut counts = counts.into_iter().chain(in_step.then_some("SLURM_NTASKS"));
-        let message = match counts.find_map(|name| Some((name, number(name)?))) {
-            Some((name, tasks @ 2..)) => {
-                format!("this is one of {tasks} tasks ({name}), but their launcher offers no PMI-1")
+        match (variable("PMIX_NAMESPACE"), counts.find_map(|name| Some((name, number(name)?)))) {
+            // It may be a shell from `srun --pty`, whose programs cannot all join as the one task.
+            (Some(job), _) if job.starts_with("slurm.") && number("SLURM_STEP_NUM_TASKS") == Some(1) => {
+                Ok(Self::Alone)
             }
-            None if variable("PMIX_NAMESPACE").is_some() => {
-                "the launcher offers PMIx (PMIX_NAMESPACE), but Tagrail speaks only PMI-1".into()
-            }
-            _ => return Ok(Self::Alone),
-        };
-        Err(Error::new(ErrorKind::Launcher, format!("{message}; {ANY_LAUNCHER}")))
+            (Some(_), _) => Ok(Self::Pmix),
+            (None, Some((name, tasks @ 2..))) => Err(failure(format!(
+                "this is one of {tasks} tasks ({name}), but their launcher offers neither PMI-1 nor PMIx; start \
+                 them with `srun --mpi=pmi2`, `srun --mpi=pmix`, `mpiexec` or `prterun`"
+            ))),
+            (None, _) => Ok(Self::Alone),
+        }
     }
 }

@@ -5,6 +5,7 @@ pub mod areas;
 pub mod biased;
 pub mod mapping;
 pub mod numa;
+pub mod pmix;
 pub mod process;
 pub mod socket;
 pub mod spawn;

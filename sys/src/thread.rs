@@ -17,14 +17,19 @@ pub fn preemptions() -> u64 {
 
 /// Starts a thread in which every signal is blocked, so that the program's handlers never run on it.
 pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    without_signals(|| Builder::new().name(name.into()).spawn(work))
+}
+
+/// Blocks every signal during `work`. The threads that it starts inherit the mask.
+pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read. The new thread inherits the mask.
+    // SAFETY: each set is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let thread = Builder::new().name(name.into()).spawn(work);
+        let outcome = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());
-        thread
+        outcome
     }
 }
 

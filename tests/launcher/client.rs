@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
 use tagrail::base::{Peer, Result, Settings};
-use tagrail::boot::{Client, Origin, node_identity};
+use tagrail::boot::{Client, Launcher, Origin, node_identity};
 
 fn origin(variables: &str) -> Result<Origin> {
     let variables: HashMap<_, _> =
@@ -18,8 +18,7 @@ fn one_of_several_tasks_without_pmi_is_told_the_remedy() {
     let several = [
         "SLURM_STEP_ID=0 SLURM_NTASKS=2",
         "SLURM_STEP_NUM_TASKS=4",
-        "OMPI_COMM_WORLD_SIZE=2 PMIX_NAMESPACE=x",
-        "PMIX_NAMESPACE=x",
+        "OMPI_COMM_WORLD_SIZE=2",
         "PMI_SIZE=2 PMI_RANK=0",
     ];
     for variables in several {
@@ -33,7 +32,7 @@ fn a_lone_task_or_a_batch_script_is_a_job_of_one_rank() {
         "",
         "SLURM_NTASKS=8 SLURM_PROCID=0",
         "SLURM_NTASKS=8 SLURM_STEP_ID=4294967290",
-        "SLURM_NTASKS=8 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 PMIX_NAMESPACE=x",
+        "SLURM_NTASKS=8 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 PMIX_NAMESPACE=slurm.pmix.7.0",
     ];
     for variables in alone {
         assert_eq!(origin(variables).unwrap(), Origin::Alone, "{variables}");
@@ -45,6 +44,14 @@ fn a_descriptor_comes_before_a_port_and_needs_a_rank() {
     let socket = origin("PMI_FD=5 PMI_RANK=1 PMI_SIZE=2 PMI_PORT=h:1 PMIX_NAMESPACE=x").unwrap();
     assert_eq!(socket, Origin::Socket { descriptor: 5, rank: 1, size: 2 });
     assert!(origin("PMI_FD=5 PMI_SIZE=2").unwrap_err().to_string().contains("PMI_RANK"));
+}
+
+#[test]
+fn pmix_comes_last_and_serves_prrte_even_if_srun_started_its_daemon_as_one_task() {
+    assert_eq!(origin("PMIX_NAMESPACE=prterun-a-1@1 SLURM_STEP_NUM_TASKS=1").unwrap(), Origin::Pmix);
+    assert_eq!(origin("PMIX_NAMESPACE=slurm.pmix.7.0 SLURM_STEP_NUM_TASKS=2").unwrap(), Origin::Pmix);
+    let port = Origin::Port { address: "h:1".into(), id: 3 };
+    assert_eq!(origin("PMI_PORT=h:1 PMI_ID=3 PMIX_NAMESPACE=x").unwrap(), port);
 }
 
 /// Takes each request in one read, and shows a key only after a barrier.
@@ -106,7 +113,7 @@ fn a_job_is_on_one_node_only_if_the_mapping_says_so() {
         ("", false),
     ];
     for (mapping, one_node) in mappings {
-        assert_eq!(strict_server(mapping, 1024).one_node, one_node, "{mapping}");
+        assert_eq!(strict_server(mapping, 1024).is_one_node(), one_node, "{mapping}");
     }
 }
 
