@@ -88,16 +88,6 @@ fn host_files_of_each_dialect_give_their_slots() {
 }
 
 #[test]
-fn a_job_for_several_nodes_is_refused_with_the_command_to_run() {
-    let job = shell("run -H localhost:2,node-b:2 -x 'A=b c' -n 4 echo 'x;y'");
-    job.failed(2, "mpiexec.hydra -hosts localhost:2,node-b:2 -n 4 env A='b c' echo 'x;y'");
-    shell("SLURM_JOB_NUM_NODES=2 run -n 4 echo").failed(2, "srun --mpi=pmi2 -n 4 echo");
-    shell("printf 'a\\nb\\n' >f; PBS_NODEFILE=f run -n 4 echo").failed(2, "mpiexec.hydra -n 4 echo");
-    assert_eq!(shell("SLURM_JOB_NUM_NODES=2 run -host localhost -n 2 echo").lines().len(), 2);
-    shell("run -ppn 1 -n 2 true").failed(0, "all 2 ranks run on this node");
-}
-
-#[test]
 fn a_bad_command_line_names_its_fault() {
     let faults = [
         ("run", 2, "no program"),

@@ -9,7 +9,8 @@ fn it_shows_the_cpuset_the_limits_and_every_setting() {
     let cpu = cpus().pop().unwrap();
     let report = shell(&format!("ulimit -l 48 -n 152; TAGRAIL_NODE=left taskset -c {cpu} $TAGRAIL info"));
     let lines = report.lines().join("\n");
-    let facts = [&format!("cpuset: {cpu}\n"), "(ulimit -l): 48", "start 20 ranks", "TAGRAIL_NODE: left"];
+    let facts =
+        [&format!("cpuset: {cpu}\n"), "(ulimit -l): 48", "start 20 ranks", "TAGRAIL_NODE: left", "libpmix: "];
     for fact in facts.into_iter().chain(TABLE.iter().map(|setting| setting.name)) {
         assert!(lines.contains(fact), "no `{fact}` in {report:?}");
     }

@@ -5,6 +5,7 @@ mod client;
 #[path = "../common/mod.rs"]
 mod common;
 mod endings;
+mod handover;
 mod info;
 mod jobs;
 mod map;

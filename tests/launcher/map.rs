@@ -72,7 +72,7 @@ fn recorded_traffic_leads_to_a_placement_that_keeps_partners_together() {
         run --placement p --simulate-nodes sh -c 'echo $((PMI_RANK % 3)) $TAGRAIL_NODE' | sort -u | wc -l"#,
     );
     assert_eq!(ended.lines(), ["3", "nodes 6000 0 -100.0%"]);
-    shell_in(folder.path(), "run --placement p true").failed(2, "SLURM_HOSTFILE=p TAGRAIL_PLACEMENT=p srun");
+    shell_in(folder.path(), "PATH=/none run --placement p /bin/true").failed(2, "add --simulate-nodes");
     shell_in(folder.path(), r#"rm new/record/4.mtx; "$TAGRAIL" map --traffic new/record"#).failed(2, "4.mtx");
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use rustix::process::{Resource, getrlimit};
 use tagrail::base::settings::TABLE;
 use tagrail::base::{Error, Result, Settings};
-use tagrail::boot::Origin;
+use tagrail::boot::{Origin, pmix_version};
 use tagrail::engine::Engine;
 use tagrail::hardware::{Level, Machine, Policy, cpu_list};
 use tagrail::link::tcp::interfaces;
@@ -48,6 +48,7 @@ pub fn main() -> Result<u8> {
         ("Processors", machine.iter().map(describe).collect()),
         ("RDMA devices", devices),
         ("TCP addresses", addresses),
+        ("Launchers", launchers()),
         ("Limits", limits(network.as_ref())),
         ("Settings", settings_in_force()),
         ("Obstacles to any job", stops_all),
@@ -80,6 +81,14 @@ fn describe(machine: &Machine) -> String {
     format!(
         "cpuset: {cpus}\npackages: {packages}, NUMA nodes: {numa}, cores: {cores}, hardware threads: {threads}"
     )
+}
+
+fn launchers() -> Vec<String> {
+    let place =
+        |name| run::find_launcher(name).map_or("not on PATH".into(), |path| path.display().to_string());
+    let programs = ["srun", "mpiexec.hydra", "prterun"].map(|name| format!("{name}: {}", place(name)));
+    let pmix = pmix_version().unwrap_or_else(|error| error.to_string());
+    programs.into_iter().chain([format!("libpmix: {pmix}")]).collect()
 }
 
 fn limits(network: Option<&Survey>) -> Vec<String> {

@@ -107,7 +107,8 @@ fn placeholder(action: Action) -> String {
 
 fn help() -> String {
     let mut text = format!(
-        "Starts the ranks of a job on this node. `mpiexec` and `mpirun` do the same.\n\n\
+        "Starts the ranks of a job on this node, or hands a job for other nodes to srun or Hydra.\n\
+         `mpiexec` and `mpirun` do the same.\n\n\
          Usage: {USAGE}\n\nEach flag takes one dash or two.\n\n"
     );
     for &Flag(names, action, help) in FLAGS {

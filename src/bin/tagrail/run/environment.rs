@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 use tagrail::base::Settings;
+use tagrail::boot::PROGRAM_VARIABLE;
 
+use super::Failure;
 use super::flags::{Parsed, count};
 use super::job::{Job, Program};
 
@@ -24,19 +26,38 @@ pub fn identity(socket: RawFd, rank: usize, size: usize) -> Vec<CString> {
     IDENTITY.iter().zip(values).map(|(name, value)| c_string(format!("{name}={value}"))).collect()
 }
 
+/// The variables that a launcher which started us may have set, and that would mislead our ranks.
+pub fn from_our_launcher() -> impl Iterator<Item = &'static str> {
+    IDENTITY.into_iter().chain(["PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_SPAWNED", PROGRAM_VARIABLE])
+}
+
 /// Text that came from the command line, the environment or the file system, as a child takes it.
 pub fn c_string(text: impl Into<OsString>) -> CString {
     CString::new(text.into().into_encoded_bytes()).expect("the kernel passes no NUL in these")
 }
 
-/// The variables that all ranks of `program` share. A bad setting is reported here, once for the job.
-pub fn build(job: &Job, program: &Program) -> Parsed<Environment> {
-    let only = program.variables.only.as_ref().or(job.variables.only.as_ref());
+/// The executable of `program`, and the variables that all its ranks share. A bad setting is reported here, once
+/// for the job.
+pub fn resolve(job: &Job, program: &Program) -> Result<(PathBuf, Environment), Failure> {
+    let mut environment = build(job, program)?;
+    if let Some(directory) = &program.directory {
+        let full = directory.canonicalize().ok().filter(|full| full.is_dir());
+        let full = full.ok_or_else(|| format!("-wdir: {} is not a directory", directory.display()))?;
+        environment.insert("PWD".into(), full.into());
+    }
+    let executable = find_executable(program, &environment).ok_or_else(|| {
+        let name = program.command[0].display();
+        Failure::new(127, format!("cannot find the program {name}, on PATH or in the working directory"))
+    })?;
+    Ok((executable, environment))
+}
+
+fn build(job: &Job, program: &Program) -> Parsed<Environment> {
+    let only = job.inherited_by(program);
     let inherited = std::env::vars_os().filter(|(name, _)| only.is_none_or(|names| names.contains(name)));
     let added = job.variables.set.iter().chain(&program.variables.set).cloned();
     let mut environment: Environment = inherited.chain(added).collect();
-    // These come from a launcher that started us.
-    for name in IDENTITY.into_iter().chain(["PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_SPAWNED"]) {
+    for name in from_our_launcher() {
         environment.remove(OsStr::new(name));
     }
     if job.seating.is_some() {
@@ -73,10 +94,14 @@ pub fn mpich_libraries() -> Parsed<PathBuf> {
     Ok(directory)
 }
 
-/// The loader cuts its lists at blanks and colons and has no escape, so such a directory goes by the name of a
-/// descriptor that stays open until the launcher exits.
+/// The loader cuts its lists at blanks and colons, and has no escape.
+pub fn is_loadable(directory: &Path) -> bool {
+    !directory.to_string_lossy().contains([' ', ':', ';', '$'])
+}
+
+/// A directory that is not loadable goes by the name of a descriptor that stays open until the launcher exits.
 fn loadable_name(directory: PathBuf) -> Parsed<PathBuf> {
-    if !directory.to_string_lossy().contains([' ', ':', ';', '$']) {
+    if is_loadable(&directory) {
         return Ok(directory);
     }
     let open =
@@ -85,7 +110,7 @@ fn loadable_name(directory: PathBuf) -> Parsed<PathBuf> {
 }
 
 /// Only a preload wins over a program's RPATH. The user's own preloads stay ahead, so that profilers work.
-pub fn prefer_libraries(environment: &mut Environment, directory: &Path) {
+fn prefer_libraries(environment: &mut Environment, directory: &Path) {
     let mut extend = |name: &str, ours: &Path, at: usize| {
         let theirs = environment.remove(OsStr::new(name)).filter(|list| !list.is_empty());
         let mut list = Vec::from_iter(theirs);
@@ -98,14 +123,18 @@ pub fn prefer_libraries(environment: &mut Environment, directory: &Path) {
     extend("LD_LIBRARY_PATH", directory, 0);
 }
 
+/// What may be run under `name` in the folders of `path`.
+pub fn on_path(path: &OsStr, name: &Path) -> impl Iterator<Item = PathBuf> {
+    let files = std::env::split_paths(path).map(move |folder| folder.join(name));
+    files.filter(|file| rustix::fs::access(file, Access::EXEC_OK).is_ok())
+}
+
 /// Looks on the ranks' `PATH`, then in their directory, then in ours, as other launchers do.
-pub fn find_executable(program: &Program, environment: &Environment) -> Option<PathBuf> {
+fn find_executable(program: &Program, environment: &Environment) -> Option<PathBuf> {
     let name = Path::new(&program.command[0]);
     let is_bare = !name.as_os_str().as_encoded_bytes().contains(&b'/');
     let path = environment.get(OsStr::new("PATH")).cloned().or_else(|| std::env::var_os("PATH"));
-    let on_path =
-        path.iter().filter(|_| is_bare).flat_map(std::env::split_paths).map(|folder| folder.join(name));
-    let runnable = on_path.filter(|file| rustix::fs::access(file, Access::EXEC_OK).is_ok());
+    let runnable = path.iter().filter(|_| is_bare).flat_map(|path| on_path(path, name));
     let nearby = program.directory.iter().map(|directory| directory.join(name)).chain([name.into()]);
     std::path::absolute(runnable.chain(nearby).find(|file| file.is_file())?).ok()
 }

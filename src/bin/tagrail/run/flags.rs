@@ -34,9 +34,9 @@ pub const FLAGS: &[Flag] = &[
     Flag("n np c", Text("N", |job, n| count(n).map(|n| job.program().ranks = Some(n))),
         "Start N ranks of the program; by default one per core"),
     Flag("ppn N npernode perhost", Text("N", |job, n| count(n).map(|n| job.ranks_per_node = Some(n))),
-        "Ranks per node; without -n, the number of ranks"),
+        "Ranks per node; without -n, each node gets that many"),
     Flag("host hosts H", Text("LIST", |job, list| hosts::from_list(list).map(|found| job.hosts.extend(found))),
-        "Hosts as NAME[:SLOTS],...; each must be this machine"),
+        "Hosts as NAME[:SLOTS],...; for other machines, srun or Hydra takes over"),
     Flag("hostfile f machinefile machine",
         Bytes("FILE", |job, file| hosts::from_file(file.as_ref()).map(|found| job.hosts.extend(found))),
         "The same, one on each line"),
@@ -57,7 +57,7 @@ pub const FLAGS: &[Flag] = &[
     Flag("wdir wd gwdir", Bytes("DIRECTORY", directory), "Start this program and those after it there"),
     Flag("bind-to", Text("PART[:CORES]", |job, text| bind_to(&mut job.placement, text)),
         "Bind each rank to a hwthread, core, l2cache, l3cache, numa or package, or to none"),
-    Flag("map-by", Text("[ppr:N:]PART[:PE=CORES]", |job, text| map_by(&mut job.placement, text)),
+    Flag("map-by", Text("[ppr:N:]PART[:PE=CORES]", map_by),
         "Deal ranks to such parts in turn, N at a time"),
     Flag("cores-per-rank cpus-per-rank cpus-per-proc",
         Text("N", |job, n| count(n).map(|n| job.placement.cores_per_rank = Some(n))),
@@ -78,11 +78,18 @@ pub const FLAGS: &[Flag] = &[
         "Show who waits for whom and end the job after this many seconds, or a time such as 5min"),
     Flag("restarts", Text("N", restarts), "Start the job again, up to N times, if a rank fails"),
     Flag("mca gmca omca prtemca pmixmca", Pair(parameter),
-        "Ignored, but for Open MPI's binding and mapping policies"),
-    Flag("oversubscribe allow-run-as-root genvall envall q quiet v verbose ordered-output \
+        "Ignored, but for Open MPI's binding and mapping policies and its remote shell"),
+    Flag("oversubscribe", Switch(|job| job.oversubscribe = true),
+        "Let srun start more ranks than the allocation has CPUs"),
+    Flag("launcher bootstrap", Bytes("NAME", |job, name| for_hydra(job, "-launcher", name)),
+        "How Hydra reaches other hosts, such as ssh"),
+    Flag("launcher-exec bootstrap-exec", Bytes("PROGRAM", |job, path| for_hydra(job, "-launcher-exec", path)),
+        "The program with which it does"),
+    Flag("iface", Bytes("INTERFACE", |job, name| for_hydra(job, "-iface", name)),
+        "The network of Hydra's own traffic"),
+    Flag("allow-run-as-root genvall envall q quiet v verbose ordered-output \
           enable-x disable-x disable-hostname-propagation noprefix", Switch(|_| {}), "Ignored"),
-    Flag("launcher launcher-exec bootstrap bootstrap-exec rmk demux iface prefix",
-        Bytes("VALUE", |_, _| Ok(())), "Ignored"),
+    Flag("rmk demux prefix", Bytes("VALUE", |_, _| Ok(())), "Ignored"),
     Flag("help h", Help, "Print this help"),
     Flag("version V", Version, "Print the version"),
 ];
@@ -127,6 +134,11 @@ fn restarts(job: &mut Job, text: &str) -> Parsed {
     Ok(())
 }
 
+fn for_hydra(job: &mut Job, flag: &str, value: &OsStr) -> Parsed {
+    job.for_hydra.extend([flag.into(), value.into()]);
+    Ok(())
+}
+
 fn directory(job: &mut Job, path: &OsStr) -> Parsed {
     job.program().directory = Some(path.into());
     Ok(())
@@ -162,7 +174,8 @@ fn parameter(job: &mut Job, name: &OsStr, value: &OsStr) -> Parsed {
     let value = &*value.to_string_lossy();
     match &*name.to_string_lossy() {
         "hwloc_base_binding_policy" | "hwloc_default_binding_policy" => bind_to(&mut job.placement, value),
-        "rmaps_base_mapping_policy" | "rmaps_default_mapping_policy" => map_by(&mut job.placement, value),
+        "rmaps_base_mapping_policy" | "rmaps_default_mapping_policy" => map_by(job, value),
+        "plm_rsh_agent" | "plm_ssh_agent" => for_hydra(job, "-launcher-exec", value.as_ref()),
         "mca_base_env_list" => Err("set each of these variables with -x".into()),
         _ => Ok(()),
     }
@@ -192,8 +205,10 @@ fn bind_to(policy: &mut Policy, text: &str) -> Parsed {
     Ok(())
 }
 
-fn map_by(policy: &mut Policy, text: &str) -> Parsed {
-    let text = text.to_lowercase();
+fn map_by(job: &mut Job, text: &str) -> Parsed {
+    let (policy, text) = (&mut job.placement, text.to_lowercase());
+    job.is_cyclic = text.starts_with("node");
+    job.oversubscribe |= text.contains("oversubscribe");
     let mut words = text.split([':', ',']);
     let mut next = || words.next().unwrap_or_default();
     match next() {

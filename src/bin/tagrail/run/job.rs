@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tagrail::hardware::Policy;
+use tagrail::hardware::{Level, Policy};
 
 /// Changes to the environment that ranks inherit.
 #[derive(Clone, Debug, Default)]
@@ -48,6 +48,12 @@ pub struct Job {
     pub variables: Variables,
     pub hosts: Vec<Host>,
     pub ranks_per_node: Option<u32>,
+    /// Whether ranks are dealt to the nodes one at a time.
+    pub is_cyclic: bool,
+    /// Whether the user allows more ranks than a batch allocation has CPUs.
+    pub oversubscribe: bool,
+    /// Flags and values that only Hydra needs, such as its remote shell.
+    pub for_hydra: Vec<OsString>,
     pub placement: Policy,
     /// A file that places each rank, in place of the policy.
     pub seating: Option<PathBuf>,
@@ -63,6 +69,17 @@ pub struct Job {
 }
 
 impl Job {
+    /// The ranks on each node, from `-ppn` or `--map-by ppr:N:node`.
+    pub fn per_node(&self) -> Option<u32> {
+        let mapped = self.placement.ranks_per_part.filter(|_| self.placement.map_by == Some(Level::Machine));
+        self.ranks_per_node.or(mapped)
+    }
+
+    /// The only names that `program` inherits; `None` for all.
+    pub fn inherited_by<'a>(&'a self, program: &'a Program) -> Option<&'a Vec<OsString>> {
+        program.variables.only.as_ref().or(self.variables.only.as_ref())
+    }
+
     /// The program whose flags are being read.
     pub fn program(&mut self) -> &mut Program {
         self.programs.last_mut().expect("a program is added before its flags are read")

@@ -1,9 +1,10 @@
-//! `tagrail run`: starts a job's ranks on this node and serves them PMI-1.
+//! `tagrail run`: starts a job's ranks on this node and serves them PMI-1, or hands the job to the site's launcher.
 
 mod arguments;
 mod cause;
 mod environment;
 mod flags;
+mod handover;
 mod hosts;
 mod input;
 mod inspect;
@@ -21,6 +22,7 @@ use std::time::Instant;
 
 use arguments::Wish;
 pub use flags::count;
+pub use handover::find_launcher;
 pub use hosts::host_name;
 use input::Input;
 use job::{Job, Program};
@@ -28,6 +30,7 @@ use output::Output;
 use plan::Plan;
 use rank::{DESCRIPTORS_PER_RANK, Rank};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use seating::Seating;
 use server::Server;
 use supervisor::{SIGNALS, Supervisor};
 use tagrail::base::{Error, Result, settings};
@@ -100,7 +103,9 @@ fn launch(job: &Job) -> Result<(), Failure> {
         ),
         (timeout, _) => timeout,
     };
-    let plan = Plan::new(job, most_ranks())?;
+    let seating = Seating::read(job)?;
+    handover::unless_for_this_node(job, seating.as_ref(), timeout)?;
+    let plan = Plan::new(job, seating, most_ranks())?;
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).map_err(io::Error::from)?;
     let signals = Signals::divert(SIGNALS)?;

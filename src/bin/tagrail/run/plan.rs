@@ -5,7 +5,7 @@ use std::ffi::{CString, OsStr};
 
 use rustix::thread::CpuSet;
 use tagrail::base::ContextId;
-use tagrail::hardware::{Level, Machine, affinity, cpu_list};
+use tagrail::hardware::{Machine, affinity, cpu_list};
 
 use super::environment::{self, c_string};
 use super::flags::{Parsed, count};
@@ -42,11 +42,7 @@ pub struct Plan {
 
 impl Plan {
     /// Refuses a job of more than `most_ranks`, for which descriptors would run out.
-    pub fn new(job: &Job, most_ranks: u64) -> Result<Self, Failure> {
-        let seating = Seating::read(job)?;
-        if seating.is_none() {
-            hosts::require_one_node(job)?;
-        }
+    pub fn new(job: &Job, seating: Option<Seating>, most_ranks: u64) -> Result<Self, Failure> {
         let launches: Vec<_> =
             job.programs.iter().map(|program| prepare(job, program)).collect::<Result<_, _>>()?;
         let machine = LazyCell::new(|| Machine::this(&job.placement).map_err(|error| error.to_string()));
@@ -81,16 +77,7 @@ impl Plan {
 }
 
 fn prepare(job: &Job, program: &Program) -> Result<Launch, Failure> {
-    let mut environment = environment::build(job, program)?;
-    if let Some(directory) = &program.directory {
-        let full = directory.canonicalize().ok().filter(|full| full.is_dir());
-        let full = full.ok_or_else(|| format!("-wdir: {} is not a directory", directory.display()))?;
-        environment.insert("PWD".into(), full.into());
-    }
-    let executable = environment::find_executable(program, &environment).ok_or_else(|| {
-        let name = program.command[0].display();
-        Failure::new(127, format!("cannot find the program {name}, on PATH or in the working directory"))
-    })?;
+    let (executable, environment) = environment::resolve(job, program)?;
     Ok(Launch {
         executable: c_string(executable),
         arguments: program.command.iter().map(c_string).collect(),
@@ -109,10 +96,11 @@ fn count_ranks(job: &Job, capacity: impl FnOnce() -> Parsed<u32>) -> Parsed<Vec<
         return Ok(job.programs.iter().map(|program| program.ranks.unwrap_or(1)).collect());
     };
     let has_slots = job.hosts.len() > 1 || job.hosts.iter().any(|host| host.slots.is_some());
-    let slots = job.hosts.iter().map(|host| host.slots.unwrap_or(1)).fold(0, u32::saturating_add);
     let tasks = || count(&std::env::var("SLURM_NTASKS").ok()?).ok().filter(|_| job.hosts.is_empty());
-    let offered =
-        has_slots.then_some(slots).or_else(tasks).filter(|_| job.placement.ranks_per_part.is_none());
+    let offered = has_slots
+        .then(|| hosts::slots(&job.hosts))
+        .or_else(tasks)
+        .filter(|_| job.placement.ranks_per_part.is_none());
     Ok(vec![program.ranks.or(job.ranks_per_node).or(offered).map_or_else(capacity, Ok)?])
 }
 
@@ -137,17 +125,22 @@ fn bind(
     Ok(sets)
 }
 
-fn check_size(job: &Job, size: u64, most_ranks: u64) -> Result<u32, String> {
+/// Refuses more ranks than any job can have.
+pub fn check_limit(size: u64) -> Parsed {
     if size > ContextId::MAX_RANKS.into() {
         return Err(format!("a job has at most {} ranks, not {size}", ContextId::MAX_RANKS));
     }
+    Ok(())
+}
+
+fn check_size(job: &Job, size: u64, most_ranks: u64) -> Result<u32, String> {
+    check_limit(size)?;
     if size > most_ranks {
         return Err(format!(
             "the limit on open files allows {most_ranks} ranks, not {size}; raise it with ulimit -Hn"
         ));
     }
-    let per_node = job.placement.ranks_per_part.filter(|_| job.placement.map_by == Some(Level::Machine));
-    if let Some(per_node) = job.ranks_per_node.or(per_node).filter(|&per_node| size > per_node.into()) {
+    if let Some(per_node) = job.per_node().filter(|&per_node| size > per_node.into()) {
         tell(format_args!("all {size} ranks run on this node, though {per_node} per node were asked for"));
     }
     Ok(size as u32)

@@ -8,13 +8,15 @@ use tagrail::hardware::{Machine, Placement, Policy};
 
 use super::environment::c_string;
 use super::flags::Parsed;
-use super::hosts::{SRUN, command_for, is_this_machine, quote};
+use super::hosts::is_this_machine;
 use super::job::Job;
 
 pub struct Seating {
     cores: Vec<Option<(u32, u32)>>,
     /// For each rank the variable that names its node, if nodes are simulated.
     pub nodes: Vec<CString>,
+    /// One that is not this machine, unless nodes are simulated.
+    pub other_host: Option<String>,
 }
 
 impl Seating {
@@ -37,21 +39,11 @@ impl Seating {
                 if job.simulate_nodes { (&seats[..], &[][..]) } else { (&[][..], &seats[..]) };
             let nodes =
                 simulated.iter().map(|seat| c_string(format!("TAGRAIL_NODE={}", seat.host))).collect();
-            let other =
+            let other_host =
                 real.iter().find(|seat| !is_this_machine(seat.host)).map(|seat| seat.host.to_string());
-            Ok((Self { cores: seats.iter().map(|seat| seat.cores).collect(), nodes }, other))
+            Ok(Self { cores: seats.iter().map(|seat| seat.cores).collect(), nodes, other_host })
         });
-        let (seating, other) = read.map_err(|error| error.to_string())?;
-        let Some(other) = other else { return Ok(Some(seating)) };
-        let (name, size) = (quote(&file.to_string_lossy()), seating.cores.len());
-        let launcher =
-            format!("SLURM_HOSTFILE={name} TAGRAIL_PLACEMENT={name} {SRUN} -m arbitrary --cpu-bind=none");
-        let has_count = job.programs.iter().any(|program| program.ranks.is_some());
-        let command = command_for(job, if has_count { launcher } else { format!("{launcher} -n {size}") });
-        Err(format!(
-            "`tagrail run` starts ranks on one node, but {other} is another host. Run this instead:\n    {command}\n\
-             To try the placement on this machine, add --simulate-nodes"
-        ))
+        read.map(Some).map_err(|error| error.to_string())
     }
 
     /// The number of ranks of each program.

@@ -1,0 +1,126 @@
+//! What becomes of a job for other nodes. Stand-ins take the launchers' place; `tests/launchers` has the real ones.
+
+use crate::rig::{Ended, shell};
+
+const SLURM: &str = "SLURM_JOB_NUM_NODES=3 SLURMD_NODENAME=n1";
+
+/// Runs `script` where `srun` and `mpiexec.hydra` print their arguments, and `./p` prints what it was given.
+fn at_a_site(script: &str) -> Ended {
+    shell(&format!(
+        r#"mkdir bin; PATH=$PWD/bin:$PATH
+        printf '#!/bin/sh\necho "${{0##*/}} $* $LD_PRELOAD$SLURM_NTASKS_PER_NODE"; exit ${{STATUS:-0}}' >bin/srun
+        printf '#!/bin/sh\necho "$MPI_APPNUM|$A|${{PWD##*/}}|$*"' >p
+        chmod +x p bin/srun; cp bin/srun bin/mpiexec.hydra
+        {script}"#
+    ))
+}
+
+#[track_caller]
+fn assert_hands_over(script: &str, words: &str) {
+    let job = at_a_site(script);
+    assert!(job.stdout.contains(words), "no `{words}` in {job:?}");
+    job.failed(0, "; running ");
+}
+
+#[test]
+fn in_an_allocation_srun_gets_the_same_layout() {
+    let layouts = [
+        ("", "srun --mpi=pmi2 --kill-on-bad-exit --overlap --input=0 --export=ALL /"),
+        ("-n 2", "--ntasks=2 --nodes=2 /"),
+        ("-ppn 4", "--ntasks=12 --distribution=plane=4 /"),
+        ("-n 5 --map-by ppr:4:node", "--ntasks=5 --nodes=2 --distribution=plane=4 /"),
+        ("-n 6 --map-by node", "--ntasks=6 --distribution=plane=1 /"),
+        ("-H n9,n9,n10,n10", "--ntasks=4 --distribution=plane=2 --nodes=2 --nodelist=n9,n10 /"),
+        ("-H n1,n2,n3 -ppn 2 -n 3", "--distribution=plane=2 --nodes=2 --nodelist=n1,n2 /"),
+        ("-H n2:2,localhost -n 4", "--distribution=arbitrary --nodelist=n2,n2,n1,n2 /"),
+        ("--cores-per-rank 4 --bind-to core", "--cpus-per-task=4 --threads-per-core=1 --cpu-bind=cores /"),
+        ("-l --stdin none --oversubscribe -genvnone", "--overcommit --input=none --label --export=NONE /"),
+    ];
+    for (flags, words) in layouts {
+        assert_hands_over(&format!("{SLURM} run {flags} ./p"), words);
+    }
+}
+
+#[test]
+fn the_allocations_own_layout_holds_only_for_its_own_number_of_ranks() {
+    let batch = format!("{SLURM} SLURM_NTASKS=6 SLURM_NTASKS_PER_NODE=2 SLURM_CPUS_PER_TASK=8");
+    assert_hands_over(&format!("{batch} run -n 6 /bin/true"), "--ntasks=6 --cpus-per-task=8 /bin/true 2\n");
+    assert_hands_over(&format!("{batch} run -n 48 /bin/true"), "--ntasks=48 /bin/true \n");
+}
+
+#[test]
+fn a_login_node_gets_no_rank_and_an_earlier_step_misleads_nobody() {
+    assert_hands_over("SLURM_JOB_NUM_NODES=1 SLURM_JOB_NODELIST=n7 run -n 1 ./p", "srun");
+    let earlier =
+        "SLURM_STEP_ID=0 SLURM_STEP_NUM_NODES=1 SLURM_STEP_NUM_TASKS=1 PMI_FD=9 PMI_RANK=0 PMI_SIZE=1";
+    assert_hands_over(&format!("{SLURM} SLURM_NNODES=3 {earlier} run -n 4 ./p"), "srun");
+}
+
+#[test]
+fn without_slurm_hydra_gets_the_hosts_and_the_flags() {
+    let flags =
+        "-H localhost:2,b:2 -launcher rsh --bind-to socket -l -n 1 -envnone /bin/true : -n 3 /bin/false";
+    let words = "mpiexec.hydra -launcher rsh -hosts localhost:2,b:2 -bind-to socket -prepend-rank \
+                 -n 1 -envnone /bin/true : -n 3 /bin/false";
+    assert_hands_over(&format!("run {flags}"), words);
+    assert_hands_over("printf 'a\\nb\\n' >f; PBS_NODEFILE=f run -ppn 3 ./p", "mpiexec.hydra -ppn 3 -n 6 /");
+}
+
+#[test]
+fn the_launchers_status_is_the_jobs_and_it_runs_without_the_ranks_variables() {
+    let job = at_a_site(&format!("STATUS=7 {SLURM} run -x LD_PRELOAD=tool.so /bin/true"));
+    assert!(job.status == 7 && job.stdout.ends_with("LD_PRELOAD=tool.so /bin/true \n"), "{job:?}");
+}
+
+#[test]
+fn each_rank_gets_its_program_with_any_words_and_directory() {
+    let job = at_a_site(&format!(
+        r#"printf '#!/bin/bash\nwhile [[ $1 == --* ]]; do shift; done; for n in 0 1 2; do SLURM_PROCID=$n "$@"; done' >bin/srun
+        mkdir n=4; cp p n=4
+        {SLURM} run -wdir bin -x "A=it's \$x" ./p 'a  b' : -n 2 -wdir n=4 -env A '' ./p $'\xff' '*'"#
+    ));
+    assert_eq!(job.stdout, "0|it's $x|bin|a  b\n1||n=4|\u{fffd} *\n1||n=4|\u{fffd} *\n", "{job:?}");
+}
+
+#[test]
+fn what_cannot_be_handed_over_is_refused_with_a_command_that_runs() {
+    let refusals = [
+        (format!("{SLURM} run --restarts 2"), "srun has nothing like --restarts"),
+        (format!("{SLURM} run --bind-to l3cache"), "nothing like --bind-to a cache"),
+        (format!("{SLURM} SLURM_STEP_NUM_TASKS=3 run"), "each might start the whole job"),
+        ("run -H a,b --map-by ppr:2:socket".into(), "mpiexec.hydra has nothing like --map-by ppr"),
+        ("PATH=/none run -H a,b".into(), "mpiexec.hydra is not on PATH"),
+        ("mkdir own; ln -s $TAGRAIL own/mpiexec.hydra; PATH=own run -H a,b".into(), "is not on PATH"),
+    ];
+    for (start, saying) in refusals {
+        let job = at_a_site(&format!(
+            r#"{start} -n 4 /bin/true 'x;  y' 2>said; status=$?; cat said >&2; eval "$(grep '^    ' said)"; exit $status"#
+        ));
+        job.failed(2, saying);
+        assert!(job.stdout.lines().count() == 1 && job.stdout.ends_with("4 /bin/true x;  y \n"), "{job:?}");
+    }
+}
+
+#[test]
+fn a_mistake_is_found_before_the_launcher_starts() {
+    let mistakes = [
+        ("./missing", 127, "cannot find the program"),
+        ("-x TAGRAIL_STAT=1 ./p", 2, "did you mean TAGRAIL_STATS?"),
+        ("-H n2:4000000000,n1 ./p", 2, "at most 4194304 ranks"),
+    ];
+    for (words, status, saying) in mistakes {
+        at_a_site(&format!("{SLURM} run {words}")).failed(status, saying);
+    }
+}
+
+#[test]
+fn a_job_stays_here_only_if_it_is_meant_for_one_node() {
+    let staying = [("", "-host localhost -n 2", 2), ("", "-n 1", 1), ("SLURM_NNODES=1", "-n 2", 2)];
+    for (variables, flags, ranks) in staying {
+        assert_eq!(
+            at_a_site(&format!("{SLURM} {variables} run {flags} echo here")).lines(),
+            vec!["here"; ranks]
+        );
+    }
+    shell("run -ppn 1 -n 2 true").failed(0, "all 2 ranks run on this node");
+}
