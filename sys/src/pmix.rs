@@ -108,9 +108,11 @@ macro_rules! functions {
                     // Its plug-ins may look for its symbols among the global ones.
                     let library = loaded(libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL))?;
                     Ok(Self {
-                        $($field: std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($argument),*) $(-> $result)?>(
-                            loaded(libc::dlsym(library, $name.as_ptr()))?,
-                        ),)*
+                        $($field: {
+                            type Function = unsafe extern "C" fn($($argument),*) $(-> $result)?;
+                            let address = loaded(libc::dlsym(library, $name.as_ptr()))?;
+                            std::mem::transmute::<*mut c_void, Function>(address)
+                        },)*
                     })
                 }
             }
@@ -127,7 +129,8 @@ functions! {
     fence = c"PMIx_Fence"(*const Process, usize, *const Info, usize) -> Status;
     get = c"PMIx_Get"(*const Process, *const c_char, *const Info, usize, *mut *mut Value) -> Status;
     // From version 4 it also returns a status, which a caller may ignore.
-    register = c"PMIx_Register_event_handler"(*const Status, usize, *mut Info, usize, Handler, Registered, *mut c_void);
+    register = c"PMIx_Register_event_handler"
+        (*const Status, usize, *mut Info, usize, Handler, Registered, *mut c_void);
     describe = c"PMIx_Error_string"(Status) -> *const c_char;
     version = c"PMIx_Get_version"() -> *const c_char;
 }

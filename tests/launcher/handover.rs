@@ -85,7 +85,6 @@ fn each_rank_gets_its_program_with_any_words_and_directory() {
 #[test]
 fn what_cannot_be_handed_over_is_refused_with_a_command_that_runs() {
     let refusals = [
-        (format!("{SLURM} run --restarts 2"), "srun has nothing like --restarts"),
         (format!("{SLURM} run --bind-to l3cache"), "nothing like --bind-to a cache"),
         (format!("{SLURM} SLURM_STEP_NUM_TASKS=3 run"), "each might start the whole job"),
         ("run -H a,b --map-by ppr:2:socket".into(), "mpiexec.hydra has nothing like --map-by ppr"),
@@ -98,6 +97,26 @@ fn what_cannot_be_handed_over_is_refused_with_a_command_that_runs() {
         ));
         job.failed(2, saying);
         assert!(job.stdout.lines().count() == 1 && job.stdout.ends_with("4 /bin/true x;  y \n"), "{job:?}");
+    }
+}
+
+#[test]
+fn a_failed_launcher_runs_again_with_its_input_but_not_after_a_signal_or_timeout() {
+    let attempts = |launcher: &str, flags: &str| {
+        at_a_site(&format!(
+            r#"printf '#!/bin/sh\ncat; {launcher}' >bin/srun; echo again >input
+            {SLURM} run --restarts 2 {flags} ./p <input"#
+        ))
+    };
+    let cases = [
+        ("exit 5", "", 5, 3),
+        ("test -e once && exit; touch once; exit 5", "", 0, 2),
+        ("kill $PPID; exec sleep 30", "", 143, 1),
+        ("exec sleep 30", "--timeout 1", 124, 1),
+    ];
+    for (launcher, flags, status, times) in cases {
+        let job = attempts(launcher, flags);
+        assert!(job.status == status && job.stdout == "again\n".repeat(times), "{launcher}: {job:?}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! `tagrail run`: starts a job's ranks on this node and serves them PMI-1, or hands the job to the site's launcher.
+//! `tagrail run`: starts a job's ranks on this node and serves them PMI-1, or hands it to srun or Hydra.
 
 mod arguments;
 mod cause;
@@ -12,6 +12,7 @@ mod job;
 mod output;
 mod plan;
 mod rank;
+mod restart;
 mod seating;
 mod server;
 mod supervisor;
@@ -104,14 +105,15 @@ fn launch(job: &Job) -> Result<(), Failure> {
         (timeout, _) => timeout,
     };
     let seating = Seating::read(job)?;
-    handover::unless_for_this_node(job, seating.as_ref(), timeout)?;
+    if let Some(reason) = handover::reason(job, seating.as_ref()) {
+        return handover::hand_over(job, seating.as_ref(), timeout, reason);
+    }
     let plan = Plan::new(job, seating, most_ranks())?;
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).map_err(io::Error::from)?;
     let signals = Signals::divert(SIGNALS)?;
-    let (mut input, timeout) = (Input::new(plan.reader)?, timeout.map(|time| (time, Instant::now() + time)));
-    let mut restarts = 1..=job.restarts;
-    loop {
+    let (input, timeout) = (Input::new(plan.reader)?, timeout.map(|time| (time, Instant::now() + time)));
+    restart::until_success(job.restarts, input, |input| {
         let mut output = Output::new(job.tag_output, job.merge_output);
         let start = |rank| {
             Rank::start(&plan, rank, input.of(rank), &mut output, &signals, limit)
@@ -120,14 +122,8 @@ fn launch(job: &Job) -> Result<(), Failure> {
         let ranks = (0..plan.seats.len()).map(start).collect::<Result<_, _>>()?;
         input.start_copying()?;
         let server = Server::new(plan.seats.iter().map(|seat| seat.launch));
-        let Some(failure) = Supervisor::new(ranks, server, &signals)?.supervise(output, timeout)? else {
-            return Ok(());
-        };
-        let Some(restart) = restarts.next().filter(|_| failure.may_restart) else { return Err(failure) };
-        let message = format!("{}; starting the job again ({restart} of {})", failure.message, job.restarts);
-        conclude(Err(Failure { message, ..failure }));
-        input.rewind()?;
-    }
+        Supervisor::new(ranks, server, &signals)?.supervise(output, timeout)?.map_or(Ok(()), Err)
+    })
 }
 
 fn not_started(plan: &Plan, rank: usize, cause: &io::Error) -> Failure {

@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::time::Duration;
 
 #[derive(Default)]
 pub struct Line {
@@ -17,7 +16,6 @@ pub struct Line {
     pub assignment: Option<&'static str>,
     pub merges_output: bool,
     pub has_no_input: bool,
-    pub timeout: Option<Duration>,
 }
 
 impl Line {
@@ -35,18 +33,8 @@ impl Line {
 
     /// The whole command, with `launcher` as the launcher's name.
     pub fn words(&self, launcher: &OsStr) -> Vec<OsString> {
-        // Slurm's own limit counts in minutes, and neither launcher would exit with 124.
-        let limit = |time: Duration| {
-            ["timeout", "--foreground", "--kill-after=10", &time.as_secs_f64().to_string()]
-                .map(OsString::from)
-        };
-        self.timeout
-            .into_iter()
-            .flat_map(limit)
-            .chain(self.assignment.into_iter().flat_map(|variable| ["env".into(), variable.into()]))
-            .chain([launcher.into()])
-            .chain(self.arguments.clone())
-            .collect()
+        let before = self.assignment.into_iter().flat_map(|variable| ["env".into(), variable.into()]);
+        before.chain([launcher.into()]).chain(self.arguments.clone()).collect()
     }
 }
 

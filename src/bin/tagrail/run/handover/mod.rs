@@ -2,12 +2,11 @@
 
 mod hydra;
 mod line;
+mod process;
 mod slurm;
 mod task;
 
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use line::Line;
@@ -16,7 +15,7 @@ use tagrail::boot::Origin;
 use tagrail::hardware::Level;
 use task::Task;
 
-use super::environment::{from_our_launcher, is_loadable, mpich_libraries, on_path};
+use super::environment::{is_loadable, mpich_libraries, on_path};
 use super::flags::Parsed;
 use super::hosts::{from_file, is_this_machine, slots};
 use super::job::{Host, Job};
@@ -28,7 +27,7 @@ use super::{Failure, tell};
 const NODE_FILES: [&str; 3] = ["PBS_NODEFILE", "LSB_DJOB_HOSTFILE", "PE_HOSTFILE"];
 
 /// Why a job is not for this node alone.
-struct Reason {
+pub struct Reason {
     fact: String,
     /// How the user can keep it here all the same.
     way_back: &'static str,
@@ -56,14 +55,14 @@ impl Request<'_> {
     }
 }
 
-/// Returns `Ok` if the job is for this node. Otherwise this process becomes the launcher, or fails.
-pub fn unless_for_this_node(
+/// Has the site's launcher run the job, or fails with the command for it.
+pub fn hand_over(
     job: &Job,
     seating: Option<&Seating>,
     timeout: Option<Duration>,
+    reason: Reason,
 ) -> Result<(), Failure> {
     let allocation = Allocation::find();
-    let Some(reason) = reason(job, seating, allocation.as_ref()) else { return Ok(()) };
     let placement = job.seating.as_deref().map(std::path::absolute).transpose()?;
     let counts: Vec<_> = match seating {
         Some(seating) => seating.counts(job)?.into_iter().map(Some).collect(),
@@ -77,36 +76,35 @@ pub fn unless_for_this_node(
         Some(allocation) => slurm::translate(&request, allocation),
         None => hydra::translate(&request),
     };
-    line.lacks_if(job.restarts > 0, "--restarts");
     line.lacks_if(
         job.placement.ranks_per_part.is_some() && job.placement.map_by != Some(Level::Machine),
         "--map-by ppr",
     );
     line.merges_output = job.merge_output;
-    line.timeout = timeout;
 
     let is_nested = !matches!(Origin::find(variable), Ok(Origin::Alone | Origin::Socket { size: 1, .. }));
     let launcher = match check(job, &line, reason.is_implied && is_nested) {
         Ok(launcher) => launcher,
         Err(obstacle) => {
             let Reason { fact, way_back, .. } = reason;
+            let limit = timeout.map(|time| format!("timeout {} ", time.as_secs_f64())).unwrap_or_default();
             return Err(format!(
-                "{fact}, but {obstacle}. The job for {} is:\n    {line}{way_back}",
+                "{fact}, but {obstacle}. The job for {} is:\n    {limit}{line}{way_back}",
                 line.launcher
             )
             .into());
         }
     };
     tell(format_args!("{}; running {line}", reason.fact));
-    let cause = command(&line, &launcher).exec();
-    Err(Failure::new(126, format!("cannot start {}: {cause}", launcher.display())))
+    process::run(&line, &launcher, job.restarts, timeout)
 }
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
-fn reason(job: &Job, seating: Option<&Seating>, allocation: Option<&Allocation>) -> Option<Reason> {
+/// `None` if the job is for this node.
+pub fn reason(job: &Job, seating: Option<&Seating>) -> Option<Reason> {
     let named =
         |host, way_back| Reason { fact: format!("{host} is another host"), way_back, is_implied: false };
     if let Some(seating) = seating {
@@ -117,7 +115,8 @@ fn reason(job: &Job, seating: Option<&Seating>, allocation: Option<&Allocation>)
         return Some(named(&job.hosts.iter().find(|host| !is_this_machine(&host.name))?.name, ""));
     }
     let is_one_rank = matches!(&job.programs[..], [program] if program.ranks == Some(1));
-    let fact = match allocation {
+    let allocation = Allocation::find();
+    let fact = match &allocation {
         Some(allocation) if allocation.is_elsewhere => "this allocation is on other nodes",
         Some(Allocation { nodes: 1, .. }) => return None,
         _ if is_one_rank || allocation.is_none() && batch_nodes() < 2 => return None,
@@ -171,20 +170,4 @@ fn check(job: &Job, line: &Line, is_unclear: bool) -> Parsed<PathBuf> {
 pub fn find_launcher(name: &str) -> Option<PathBuf> {
     let (path, ours) = (std::env::var_os("PATH")?, std::env::current_exe().ok());
     on_path(&path, name.as_ref()).find(|file| file.is_file() && file.canonicalize().ok() != ours)
-}
-
-fn command(line: &Line, launcher: &Path) -> Command {
-    let words = line.words(launcher.as_os_str());
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
-    for name in from_our_launcher().chain(["MPIEXEC_TIMEOUT"]).chain(line.unset.iter().copied()) {
-        command.env_remove(name);
-    }
-    if line.merges_output {
-        command.stderr(std::io::stdout());
-    }
-    if line.has_no_input {
-        command.stdin(std::process::Stdio::null());
-    }
-    command
 }
