@@ -49,6 +49,9 @@ pub mod comm;
 pub mod topology;
 
 #[doc(hidden)]
+pub mod checkpoint;
+
+#[doc(hidden)]
 pub mod engine;
 
 mod api;
@@ -63,6 +66,7 @@ pub use topology::{Axis, Graph, Grid, Neighbour, Neighbours, Topology, fill_exte
 /// Makes doctests of the manual's examples.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/checkpoints.md")]
 #[doc = include_str!("../docs/collectives.md")]
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/topology.md")]

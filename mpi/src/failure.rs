@@ -92,6 +92,7 @@ impl From<Error> for Failure {
             ErrorKind::NoMemory => MPI_ERR_NO_MEM,
             ErrorKind::Protocol => MPI_ERR_INTERN,
             ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
+            ErrorKind::Checkpoint => MPI_ERR_IO,
             _ => MPI_ERR_OTHER,
         };
         Self::new(Code::Class(class), error.to_string())

@@ -130,6 +130,18 @@ fn collectives_between_nodes_go_on_while_every_rank_computes() {
 }
 
 #[test]
+fn a_checkpoint_from_one_abi_restores_in_the_other_with_its_messages() {
+    let programs = ABIS.map(|abi| Program::build(&TREE, abi, "checkpoints.c"));
+    for (ranks, first) in [(1, 0), (3, 1)] {
+        let saved = TempDir::new().unwrap();
+        succeed(programs[first].job(ranks).env("TAGRAIL_CHECKPOINT_DIR", saved.path()));
+        succeed(
+            programs[1 - first].job(ranks).env("TAGRAIL_CHECKPOINT_DIR", saved.path()).env("RESTARTED", "1"),
+        );
+    }
+}
+
+#[test]
 fn requests_complete_as_the_standard_says() {
     passes("requests.c", &[1, 3]);
 }

@@ -127,6 +127,7 @@ impl<'w> Communicator<'w> {
     }
 
     pub(super) fn new(engine: &'w Engine, comm: Comm) -> Self {
+        engine.enrol(&comm);
         Self { engine, comm, attributes: Attributes::default() }
     }
 

@@ -101,7 +101,7 @@ impl<'w> Duplicate<'w> {
     fn end(&mut self) -> Result<Communicator<'w>> {
         self.engine.wait(self.request.take().expect("a future is not polled after its end"))?;
         let attributes = std::mem::take(&mut self.attributes);
-        Ok(Communicator { engine: self.engine, comm: self.duplication.finish(), attributes })
+        Ok(Communicator { attributes, ..Communicator::new(self.engine, self.duplication.finish()) })
     }
 }
 

@@ -1,8 +1,9 @@
-//! What Rust programs see. Soundness rests on `collective`, `loan`, `memory`, `partitioned` and `plain`, and on the bounds that
+//! What Rust programs see. Soundness rests on `checkpoint`, `collective`, `loan`, `memory`, `partitioned` and `plain`, and on the bounds that
 //! `view` checks.
 
 mod active;
 mod attributes;
+mod checkpoint;
 mod collective;
 mod communicator;
 mod constructors;
@@ -28,6 +29,7 @@ pub use active::{ActiveMessage, ActiveMessages};
 pub use attributes::Attribute;
 #[doc(hidden)]
 pub use bytemuck::Zeroable;
+pub use checkpoint::State;
 pub use collective::{Collective, Number, Operation, PersistentCollective, Reduce, Root, Started, Value};
 pub use communicator::Communicator;
 pub use constructors::Duplicate;
@@ -49,7 +51,7 @@ pub use waiting::Pending;
 pub use world::{Buffer, World, run};
 
 use crate::base::{Error, ErrorKind, Result};
-pub use crate::engine::{Dump, Entry, Purpose};
+pub use crate::engine::{Dump, Entry, Moment, Purpose};
 pub use crate::tagged::Unfinished;
 
 /// A vector of `count` zeros, or an error where `vec!` would end the process.

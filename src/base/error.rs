@@ -4,7 +4,7 @@
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, as far as a program can act on it. Each kind has an MPI error class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An argument that no other kind describes.
@@ -53,6 +53,8 @@ pub enum ErrorKind {
     State,
     /// The feature is not built.
     Unsupported,
+    /// A checkpoint cannot be written, is damaged, or does not suit this job.
+    Checkpoint,
 }
 
 /// A failure, with a message that names the cause and, where there is one, the way out.
@@ -75,6 +77,12 @@ impl Error {
         let is_out_of_files = cause.raw_os_error() == Some(libc::EMFILE);
         let advice = if is_out_of_files { "; raise the limit with ulimit -n" } else { "" };
         Self::new(ErrorKind::System, format!("cannot {what}: {cause}{advice}"))
+    }
+
+    /// The same, said of `subject`.
+    #[doc(hidden)]
+    pub fn about(self, subject: impl std::fmt::Display) -> Self {
+        Self::new(self.kind(), format!("{subject}: {self}"))
     }
 
     /// What went wrong.

@@ -55,8 +55,12 @@ impl ContextId {
     pub const SELF: Self = Self(2);
     /// Where processes with no common communicator agree on a new one.
     pub const FOUNDING: Self = Self(4);
+    /// Where the program's threads agree on checkpoints.
+    pub const CHECKPOINT: Self = Self(6);
+    /// Where the threads that write one do so.
+    pub const WRITERS: Self = Self(8);
     /// The lowest counter that no predefined context uses.
-    pub const FIRST_COUNTER: u64 = 3;
+    pub const FIRST_COUNTER: u64 = 5;
     /// Every counter is below this.
     pub const COUNTERS: u64 = 1 << (Self::LANE_SHIFT - 1);
     /// The most ranks that a job may have.
@@ -74,6 +78,11 @@ impl ContextId {
     #[inline]
     pub const fn collective(self) -> Self {
         Self(self.0 | 1)
+    }
+
+    /// Whether only the engine talks in it.
+    pub const fn is_internal(self) -> bool {
+        Self::FOUNDING.0 <= self.0 && self.0 >> 1 < Self::FIRST_COUNTER
     }
 
     /// The lane that carries this context.

@@ -71,6 +71,12 @@ settings! {
     registration_cache: Caching = ("TAGRAIL_REGISTRATION_CACHE", "auto", caching),
     /// How long a rank waits, once its last rail to a peer is down, before that is an error.
     peer_timeout: Duration = ("TAGRAIL_PEER_TIMEOUT", "120s", duration),
+    /// The directory for checkpoints, which all ranks must see.
+    checkpoint_directory: Option<PathBuf> = ("TAGRAIL_CHECKPOINT_DIR", "", name),
+    /// How long after the last checkpoint the next is due, or `never`.
+    checkpoint_interval: Duration = ("TAGRAIL_CHECKPOINT_INTERVAL", "30min", interval),
+    /// The signal that makes a checkpoint due in a job with such a directory: `USR1`, `USR2`, `TERM`, `XCPU` or `none`.
+    checkpoint_signal: Option<i32> = ("TAGRAIL_CHECKPOINT_SIGNAL", "USR1", signal),
 }
 
 /// The links that a rank may use.
@@ -158,6 +164,25 @@ pub fn duration(text: &str) -> Parsed<Duration> {
     time.filter(|time| !time.is_zero())
         .map(|time| time.min(Duration::from_secs(u32::MAX.into())))
         .ok_or_else(|| "give a time above zero, such as 90, 500ms or 2min".into())
+}
+
+fn interval(text: &str) -> Parsed<Duration> {
+    match text.to_lowercase().as_str() {
+        "never" | "none" | "off" => Ok(Duration::MAX),
+        _ => duration(text).map_err(|advice| advice + ", or never"),
+    }
+}
+
+fn signal(text: &str) -> Parsed<Option<i32>> {
+    let known =
+        [("USR1", libc::SIGUSR1), ("USR2", libc::SIGUSR2), ("TERM", libc::SIGTERM), ("XCPU", libc::SIGXCPU)];
+    let name = text.to_uppercase();
+    let name = name.strip_prefix("SIG").unwrap_or(&name);
+    match known.into_iter().find(|&(known, number)| name == known || name.parse() == Ok(number)) {
+        Some((_, number)) => Ok(Some(number)),
+        None if matches!(name, "NONE" | "OFF" | "NEVER") => Ok(None),
+        None => Err("give USR1, USR2, TERM, XCPU or none".into()),
+    }
 }
 
 fn links(list: &str) -> Parsed<Links> {

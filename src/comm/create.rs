@@ -57,7 +57,9 @@ impl Duplication {
 
     /// Gives the duplicate its context. The schedule must have ended well.
     pub fn complete(&self, duplicate: &Comm) {
-        duplicate.context.store(self.context.values()[0], Ordering::Relaxed);
+        let context = self.context.values()[0];
+        duplicate.context.store(context, Ordering::Relaxed);
+        duplicate.identity.get().inspect(|identity| identity.context.store(context, Ordering::Relaxed));
     }
 
     /// The duplicate. The schedule must have ended well.
@@ -98,7 +100,7 @@ impl Split<'_> {
 
     /// As [`finish`](Self::finish), but an intercommunicator's two sides become one group.
     pub fn merge(self) -> Option<Comm> {
-        let color = self.color?.into();
+        let color = u64::from(self.color?);
         let everyone = self.parent.members.everyone.peers();
         let mut members: Vec<(Wish, Peer)> = self.wishes.values().into_iter().zip(everyone).collect();
         members.retain(|(wish, _)| wish.color == color);

@@ -3,6 +3,7 @@
 
 mod collectives;
 mod create;
+mod identity;
 mod members;
 mod pairings;
 
@@ -18,6 +19,7 @@ use crate::group::Group;
 use crate::tagged::{Envelope, Pattern, Status};
 
 pub use create::{Contexts, Duplication, Split};
+pub use identity::Identity;
 pub use members::Members;
 use pairings::Pairings;
 pub use pairings::partitioned_tag;
@@ -31,6 +33,7 @@ pub struct Comm {
     collectives: AtomicU64,
     venue: OnceLock<Arc<Venue>>,
     pairings: Pairings,
+    identity: OnceLock<Arc<Identity>>,
     /// Its type belongs to a later layer.
     topology: Option<Arc<dyn Any + Send + Sync>>,
     /// What the program calls it.
@@ -57,6 +60,7 @@ impl Comm {
             collectives: 0.into(),
             venue: OnceLock::new(),
             pairings: Pairings::default(),
+            identity: OnceLock::new(),
             topology: None,
             name: Mutex::default(),
         }

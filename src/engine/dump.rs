@@ -105,6 +105,11 @@ impl Core {
     }
 
     fn dump(&self) -> Dump {
+        Dump { rank: self.boot.rank().0 as usize, entries: self.entries(|_| true) }
+    }
+
+    /// What is unfinished in the contexts that are `wanted`.
+    pub(super) fn entries(&self, wanted: impl Fn(ContextId) -> bool) -> Vec<Entry> {
         let mut items: Vec<Item> =
             self.probes().iter().map(|(_, &probe)| (Unfinished::Probe, probe, 0)).collect();
         for cell in &self.lanes {
@@ -124,6 +129,7 @@ impl Core {
             let own = ContextId(context.0 & !1);
             let communicator = names.get(&own).cloned().unwrap_or_else(|| match own {
                 ContextId::WORLD => "the world".into(),
+                ContextId::CHECKPOINT | ContextId::WRITERS => "the checkpoints' communicator".into(),
                 _ => format!("communicator {:#x}", own.0 / 2),
             });
             let purpose = match partitioned_tag(tag) {
@@ -133,7 +139,7 @@ impl Core {
             };
             Entry { communicator, kind, purpose, peer: source.map(|peer| peer.0 as usize), bytes }
         };
-        Dump { rank: self.boot.rank().0 as usize, entries: items.into_iter().map(entry).collect() }
+        items.into_iter().filter(|(_, pattern, _)| wanted(pattern.context)).map(entry).collect()
     }
 
     /// Answers the launcher's question.

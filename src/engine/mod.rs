@@ -3,6 +3,7 @@
 //! The Rust API and the C interface are both thin layers over [`Engine`].
 #![forbid(unsafe_code)]
 
+mod checkpoints;
 mod collectives;
 mod communicators;
 mod direct;
@@ -29,6 +30,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+pub use checkpoints::{Hook, Moment, Pace};
 pub use dump::{Dump, Entry, Purpose};
 pub use ends::Ends;
 use journal::Journal;
@@ -79,6 +81,7 @@ struct Core {
     settings: Settings,
     started: Instant,
     notes: dump::Notes,
+    checkpoints: checkpoints::Checkpoints,
 }
 
 impl Engine {
@@ -86,7 +89,7 @@ impl Engine {
     ///
     /// A process that ends without this makes its launcher end the job.
     pub fn finalize(&self) -> Result<()> {
-        let core = &*self.core;
+        let (core, saved) = (&*self.core, self.close_checkpoints());
         core.lanes.iter().try_for_each(|cell| cell.lock().tagged.check())?;
         self.wait_until(|| Ok(core.lanes.iter().all(|cell| cell.lock().tagged.is_settled()).then_some(())))?;
         core.journal.close();
@@ -103,7 +106,7 @@ impl Engine {
         self.stop_service();
         let recorded = core.record_traffic();
         core.close(Error::new(ErrorKind::State, "this rank has left its job"));
-        core.boot.finalize().and(recorded)
+        core.boot.finalize().and(recorded).and(saved)
     }
 
     /// Waits until the operations that nobody waits for have ended, and all that was sent has left.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use super::checkpoints::Checkpoints;
 use super::journal::Journal;
 use super::lane::LaneCell;
 use super::service::{Alarm, Service};
@@ -28,6 +29,7 @@ impl Engine {
         let (mut settings, boot) = (Settings::from_env()?, Arc::new(Boot::start()?));
         settings.placement.iter().try_for_each(|file| Placement::bind(file, boot.rank(), boot.size()))?;
         settings.traffic.iter_mut().try_for_each(|folder| super::record::prepare(folder, boot.rank()))?;
+        super::checkpoints::prepare(&mut settings)?;
         let join = |reach| {
             // Before the barrier: the first rank to leave it may call this one at once.
             let engine =
@@ -56,7 +58,7 @@ impl Engine {
 
     pub(super) fn assemble(boot: Arc<Boot>, ends: Ends) -> Result<Self> {
         let Ends { card, settings, heap, door, adapter, adapter_failure, switchboard, is_local } = ends;
-        let (me, node, started) = (boot.rank(), card.node, Instant::now());
+        let (me, size, node, started) = (boot.rank(), boot.size(), card.node, Instant::now());
         let home = Home {
             node: if settings.links.shm { node } else { 0 },
             binding: card.binding,
@@ -64,7 +66,7 @@ impl Engine {
             has_whole_job: is_local,
         };
         let journal = Arc::new(Journal::new(me, card, settings.clone(), started, adapter_failure));
-        let budget = Arc::new(Budget::new(settings.unexpected_bytes, boot.size()));
+        let budget = Arc::new(Budget::new(settings.unexpected_bytes, size));
         let lanes = std::array::from_fn(|number| {
             let lane = LaneId::new(number);
             let shm = settings.links.shm.then(|| Shm::new(Arc::clone(&door), lane));
@@ -92,6 +94,7 @@ impl Engine {
             settings,
             started,
             notes: Default::default(),
+            checkpoints: Checkpoints::new(me, size),
         });
         let service = Mutex::new(Some(Service::start(Arc::clone(&core))?));
         Ok(Self { core, service, wakers: Default::default() })

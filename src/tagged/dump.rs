@@ -35,7 +35,7 @@ impl<L: Link> Tagged<L> {
         let claimed = state.claimed.iter().map(|(_, (from, message))| (*from, message.length));
         posted
             .chain(receiving.map(item(Unfinished::Receiving)))
-            .chain(state.requests.sends().map(|send| send.message()).map(item(Unfinished::Send)))
+            .chain(state.requests.sends().map(|(_, send)| send.message()).map(item(Unfinished::Send)))
             .chain(unexpected.map(item(Unfinished::Unexpected)))
             .chain(claimed.map(item(Unfinished::Claimed)))
             .collect()

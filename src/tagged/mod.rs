@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+mod cut;
 mod direct;
 mod dump;
 mod matcher;

@@ -26,6 +26,13 @@ pub struct Message {
     serial: u32,
 }
 
+impl Message {
+    /// One that a checkpoint has brought. No sender knows of it, and no serial number is 0.
+    pub(super) fn restored(data: Box<[u8]>) -> Self {
+        Self { length: data.len(), body: Body::Long(data), paid_by: Payer::Nobody, send: None, serial: 0 }
+    }
+}
+
 enum Body {
     Short(ShortBytes),
     Long(Box<[u8]>),
@@ -53,6 +60,10 @@ pub struct Transfer {
 }
 
 impl Transfer {
+    pub fn is_whole(&self) -> bool {
+        self.offset == self.end
+    }
+
     /// The message's address and length, once it has a receive.
     pub fn matched(&self) -> Option<(Envelope, usize)> {
         matches!(self.into, Destination::Receive(_)).then_some((self.from, self.length))
@@ -175,6 +186,7 @@ impl State {
             Kind::Confirm => state.confirm = Some(head.tag.try_into().ok()?),
             Kind::Cancel => self.on_cancel(from, parse(payload)?),
             Kind::Recall => self.on_recall(peer, (head.tag >> 32) as u32, head.tag as u32),
+            Kind::Drain => self.peers.signal(peer, Kind::Done, head.tag),
             Kind::Credit => state.credit = state.credit.checked_add(head.tag.try_into().ok()?)?,
             Kind::Context => state.contexts_in.put(ContextId(head.tag)),
         }
@@ -379,6 +391,19 @@ impl State {
         if let (true, Destination::Receive(receive)) = (offset == end, into) {
             self.requests.finish_receive(*receive, *from, *length);
             self.transfers.remove(place);
+        }
+    }
+
+    /// What has come of an unexpected message's data, or else the id of the send that has it.
+    pub(super) fn data_of<'a>(&'a self, message: &'a Message) -> Result<&'a [u8], RequestId> {
+        match &message.body {
+            Body::Short(short) => Ok(&short.0[..message.length]),
+            Body::Long(data) => Ok(data),
+            &Body::Transfer(place) => match &self.transfers[place].into {
+                Destination::Buffer(data) => Ok(data),
+                Destination::Receive(_) => unreachable!("it has not matched"),
+            },
+            Body::WithSender(_) => Err(RequestId(message.send.expect("an offer names its send"))),
         }
     }
 

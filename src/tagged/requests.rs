@@ -73,6 +73,8 @@ pub(super) enum Stage {
     /// A matched receive, or a higher layer's operation.
     Running,
     Done,
+    /// The same for a send.
+    Sent,
     /// The slot's `error` says why.
     Failed,
 }
@@ -220,8 +222,16 @@ impl Requests {
     }
 
     /// The sends that are under way.
-    pub fn sends(&self) -> impl Iterator<Item = &Send> {
-        self.slots.iter().filter_map(|slot| slot.send.as_ref())
+    pub fn sends(&self) -> impl Iterator<Item = (RequestId, &Send)> {
+        (0..).map(RequestId).zip(&self.slots).filter_map(|(id, slot)| Some((id, slot.send.as_ref()?)))
+    }
+
+    /// How an operation other than a send has ended, if the program has yet to learn that of any.
+    pub fn unclaimed(&self) -> Option<Status> {
+        self.slots
+            .iter()
+            .find(|slot| matches!(slot.stage, Stage::Done | Stage::Failed))
+            .map(|slot| slot.status)
     }
 
     /// The send that is under way in a slot.
@@ -247,8 +257,13 @@ impl Requests {
 
     #[inline(always)]
     pub fn finish(&mut self, id: RequestId, status: Status) {
+        self.end(id, Stage::Done, status);
+    }
+
+    #[inline(always)]
+    fn end(&mut self, id: RequestId, stage: Stage, status: Status) {
         let slot = &mut self.slots[id.0 as usize];
-        (slot.stage, slot.status) = (Stage::Done, status);
+        (slot.stage, slot.status) = (stage, status);
         if slot.is_released {
             std::hint::cold_path();
             self.free(id);
@@ -258,7 +273,7 @@ impl Requests {
     pub fn finish_send(&mut self, id: RequestId, status: Status) {
         self.slots[id.0 as usize].send = None;
         self.sending -= 1;
-        self.finish(id, status);
+        self.end(id, Stage::Sent, status);
     }
 
     pub fn fail(&mut self, id: RequestId, error: Error) {
@@ -271,7 +286,7 @@ impl Requests {
     /// How a request ended, if it has.
     pub fn peek(&self, id: RequestId) -> Option<Result<Status>> {
         match self.stage(id) {
-            Ok(Stage::Done) => Some(Ok(self.slots[id.0 as usize].status)),
+            Ok(Stage::Done | Stage::Sent) => Some(Ok(self.slots[id.0 as usize].status)),
             Ok(Stage::Failed) => self.slots[id.0 as usize].error.clone().map(Err),
             Ok(_) => None,
             Err(error) => Some(Err(error)),
@@ -302,7 +317,7 @@ impl Requests {
         let slot = self
             .slots
             .get_mut(id.0 as usize)
-            .filter(|slot| matches!(slot.stage, Stage::Done) && test(&slot.status))?;
+            .filter(|slot| matches!(slot.stage, Stage::Done | Stage::Sent) && test(&slot.status))?;
         slot.stage = Stage::Free { next: std::mem::replace(&mut self.free, id.0) };
         Some(slot.status)
     }

@@ -24,13 +24,24 @@ pub struct Send {
     step: Step,
     /// Its message's serial number, if that was offered for lack of credit and so may be fetched before its match.
     serial: u64,
+    /// Whether the receiver has only its envelope.
+    is_withheld: bool,
 }
 
 impl Send {
+    fn new(to: Envelope, data: Source, mode: Mode) -> Self {
+        Self { to, data, mode, remote: None, step: Step::Queued, serial: 0, is_withheld: false }
+    }
+
+    /// Its data, if the receiver has only its envelope.
+    pub fn withheld(&self) -> Option<&Source> {
+        self.is_withheld.then_some(&self.data)
+    }
+
     /// Stands for a message that has left, until `peer` says what became of it.
     pub fn unanswered(peer: Peer) -> Self {
         let to = Envelope { peer, context: ContextId::WORLD, tag: 0 };
-        Self { to, data: Source::EMPTY, mode: Mode::Standard, remote: None, step: Step::Offered, serial: 0 }
+        Self { step: Step::Offered, ..Self::new(to, Source::EMPTY, Mode::Standard) }
     }
 
     /// Its address and length.
@@ -95,14 +106,7 @@ impl<L: Link> Tagged<L> {
         if state.credit < cost(data.bytes().min(Route::Shm.eager_bytes())) || !state.jobs.is_empty() {
             self.poll_rails();
         }
-        let id = self.state.requests.open_send(Send {
-            to,
-            data,
-            mode,
-            remote: None,
-            step: Step::Queued,
-            serial: 0,
-        });
+        let id = self.state.requests.open_send(Send::new(to, data, mode));
         self.state.peers.push_job(to.peer, Job::Start(id));
         self.follow_up();
         id
@@ -281,7 +285,7 @@ impl<L: Link> Pump<'_, L> {
             Some(remote) => self.ask(head, bytes_of(&ExposedOffer { offer, remote }))?,
             None => self.ask(head, bytes_of(&offer))?,
         }
-        send.step = Step::Offered;
+        (send.step, send.is_withheld) = (Step::Offered, true);
         Some(())
     }
 
@@ -342,7 +346,7 @@ impl State {
         Accept { transfer, bytes }: Accept,
     ) -> Option<()> {
         let (id, send) = self.offered(peer, id).filter(|(_, send)| bytes <= send.data.bytes() as u64)?;
-        send.step = Step::Streaming { transfer, offset: 0, end: bytes as usize };
+        (send.step, send.is_withheld) = (Step::Streaming { transfer, offset: 0, end: bytes as usize }, false);
         self.peers.state(peer).streams.push_back(id);
         self.peers.pump_later(peer);
         Some(())

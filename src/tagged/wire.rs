@@ -34,6 +34,8 @@ pub enum Kind {
     /// Asks to drop a message that went unasked, unless it is matched. The tag holds its serial number above the
     /// id of a send, which gets [`Kind::Cancelled`] or [`Kind::Done`].
     Recall,
+    /// Asks for [`Kind::Done`] with the id in the tag, which shows that all frames before this one were handled.
+    Drain,
 }
 
 /// In place of a transfer's id: that of the last [`Kind::Begin`].
@@ -46,7 +48,7 @@ impl Kind {
     #[inline]
     pub fn of(head: Head) -> Option<Self> {
         use Kind::*;
-        [Whole, Begin, Offer, Data, Accept, Done, Confirm, Cancel, Cancelled, Credit, Context, Recall]
+        [Whole, Begin, Offer, Data, Accept, Done, Confirm, Cancel, Cancelled, Credit, Context, Recall, Drain]
             .get(usize::from(head.label as u8))
             .copied()
     }

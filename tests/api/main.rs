@@ -6,6 +6,7 @@ mod common;
 mod active;
 mod allocation;
 mod asleep;
+mod checkpoints;
 mod collectives;
 mod communicators;
 mod constructors;

@@ -7,6 +7,7 @@
 pub mod attributes;
 mod blocks;
 pub mod buffers;
+pub mod checkpoints;
 pub mod collectives;
 pub mod communicators;
 pub mod completion;

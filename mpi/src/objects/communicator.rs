@@ -98,6 +98,7 @@ impl Communicator {
         handler: Option<Errhandler>,
         session: Option<Arc<Session>>,
     ) -> Arc<Self> {
+        engine.enrol(&core);
         Arc::new(Self {
             keeps_ranks: core.addressees().peers().eq((0..core.addressees().size()).map(Peer)),
             engine,

@@ -115,7 +115,9 @@ fn declare(kind: &Type, name: &str, width: Width) -> String {
         "F_status" => ("MPI_Fint".into(), kind.stars),
         // MPI spells the address of a pointer `void *` too.
         "address" => ("void".into(), "*"),
-        base if base.starts_with(char::is_uppercase) => (format!("MPI_{base}"), kind.stars),
+        base if base.starts_with(char::is_uppercase) && !base.starts_with("MPIX_") => {
+            (format!("MPI_{base}"), kind.stars)
+        }
         base => (base.into(), kind.stars),
     };
     // gcc would warn that `MPI_UNWEIGHTED` and MPICH's `MPI_STATUSES_IGNORE`, which are not null, are too short.

@@ -76,7 +76,7 @@ macro_rules! chapters {
 const FUNCTIONS: Text = chapters!(
     "callbacks" "environment" "messages" "requests" "partitioned" "datatypes" "collectives" "groups"
     "communicators" "attributes" "info" "errors" "sessions" "topologies" "windows" "processes" "files"
-    "tools" "integers" "mpich"
+    "tools" "checkpoints" "integers" "mpich"
 );
 
 /// A row of this chapter replaces any other of its name.

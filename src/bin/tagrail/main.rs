@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod checkpoint;
 mod info;
 mod map;
 mod run;
@@ -29,6 +30,8 @@ enum Command {
     Bench(bench::Options),
     /// Find a placement of ranks that keeps their traffic inside nodes and sockets
     Map(map::Options),
+    /// List and verify the checkpoints in a directory
+    Checkpoint(checkpoint::Options),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
     let outcome: tagrail::base::Result<u8> = match command {
         Command::Run { words } => Ok(run::main(&words)),
         Command::Map(options) => Ok(map::main(&options)),
+        Command::Checkpoint(options) => checkpoint::main(&options),
         Command::Info => info::main(),
         Command::Bench(options) => bench::main(&options),
     };
