@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use tagrail::{Collective, Error, ErrorKind, Reduce, Result, Root, World};
 
-use super::options::{Figure, Memory};
+use super::figure::Figure;
+use super::options::Memory;
 use super::{Bytes, median_seconds, room};
 
 /// The seconds that one call takes on the slowest rank. The whole of a rank's larger buffer has about `bytes`.

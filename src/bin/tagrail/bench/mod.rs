@@ -1,20 +1,35 @@
 //! `tagrail bench`: latency, bandwidth and message rate between pairs of ranks, and collectives, through the public API.
 
 mod collective;
+mod comparison;
+mod figure;
 mod options;
 mod pair;
+mod picture;
+mod progress;
 mod report;
+mod results;
+mod saved;
+mod scale;
+#[cfg(test)]
+mod tests;
 
+use std::env;
 use std::ops::DerefMut;
+use std::path::Path;
 use std::time::Duration;
-use std::{env, io};
 
+use comparison::Comparison;
+use figure::Figure;
 pub use options::Options;
-use options::{Figure, Memory};
+use options::{Memory, Review};
 use pair::{Pair, Round};
-use report::{Report, Row};
+use report::Report;
+use results::Row;
 use tagrail::boot::Origin;
 use tagrail::{Error, ErrorKind, Result, World};
+
+use crate::output;
 
 /// Bounds the memory of a window, and with it the time of one round on a slow link.
 const WINDOW_BYTES: usize = 16 << 20;
@@ -23,14 +38,34 @@ const BATCHES: u32 = 10;
 
 type Bytes = Box<dyn DerefMut<Target = [u8]>>;
 
-/// Joins the job that started this process, or else starts one. Returns the exit status.
+/// Reviews saved runs, joins the job that started this process, or else starts one. Returns the exit status.
 pub fn main(options: &Options) -> Result<u8> {
-    if Origin::find(|name| env::var(name).ok())? == Origin::Alone {
+    if let Some(wish) = &options.review {
+        review(wish, options.svg.as_deref())?;
+    } else if Origin::find(|name| env::var(name).ok())? == Origin::Alone {
         require_pairs(options, options.ranks as usize)?;
+        report::require_files(options)?;
         return crate::run::launch_self(options.ranks, env::args_os().skip(1));
+    } else {
+        tagrail::run(|world| sweep(world, options))?;
     }
-    tagrail::run(|world| sweep(world, options))?;
     Ok(0)
+}
+
+fn review(wish: &Review, svg: Option<&Path>) -> Result<()> {
+    let load = |file: &Path| report::require_apart(svg, file).and_then(|()| saved::load(file));
+    let (table, picture) = match wish {
+        Review::Show { run } => {
+            let run = load(run)?;
+            (run.table(), picture::of_run(&run))
+        }
+        Review::Compare { before, after } => {
+            let comparison = Comparison::new([load(before)?, load(after)?])?;
+            (comparison.table(), picture::of_comparison(&comparison))
+        }
+    };
+    output::print(&table)?;
+    svg.map_or(Ok(()), |file| output::save(file, &picture))
 }
 
 fn require_pairs(options: &Options, ranks: usize) -> Result<()> {
@@ -42,26 +77,26 @@ fn require_pairs(options: &Options, ranks: usize) -> Result<()> {
 
 fn sweep(world: &World, options: &Options) -> Result<()> {
     require_pairs(options, world.size())?;
-    let unprinted =
-        |cause: io::Error| Error::new(ErrorKind::System, format!("cannot print the results: {cause}"));
-    let report = (world.rank() == 0).then(|| Report::begin(options, world.size()));
-    let mut report = report.transpose().map_err(unprinted)?;
+    let mut report = (world.rank() == 0).then(|| Report::begin(options, world.size())).transpose()?;
     for &bytes in &options.sizes.0 {
-        let row = measure(world, options, bytes)?;
-        report.as_mut().map_or(Ok(()), |report| report.add(row)).map_err(unprinted)?;
+        let row = measure(world, options, bytes, report.as_mut())?;
+        report.as_mut().map_or(Ok(()), |report| report.add(row))?;
     }
-    report.map_or(Ok(()), Report::end).map_err(unprinted)
+    report.map_or(Ok(()), Report::end)
 }
 
-fn measure(world: &World, options: &Options, bytes: usize) -> Result<Row> {
+fn measure(world: &World, options: &Options, bytes: usize, mut report: Option<&mut Report>) -> Result<Row> {
     let window = (WINDOW_BYTES / bytes.max(1)).clamp(1, options.window as usize);
     let mut pair = Pair::new(world, bytes, window, options.memory)?;
     let mut seconds = |round| pair.measure(round, options.time);
     let (messages, megabytes) = ((window * world.size() / 2) as f64, bytes as f64 / 1e6);
-    let mut row = Row { bytes, window, figures: Default::default() };
+    let mut row = Row { bytes, window: Some(window), figures: Default::default() };
     // Bandwidth and rate are two views of one measurement.
     let mut stream = None;
     for figure in options.figures() {
+        if let Some(report) = &mut report {
+            report.announce(figure, bytes);
+        }
         let value = match figure {
             Figure::Latency => seconds(Round::PingPong)? / 2.0 * 1e6,
             Figure::Bandwidth => messages * megabytes / *stream.insert(seconds(Round::Stream)?),

@@ -1,17 +1,23 @@
-//! What the user asks `tagrail bench` to measure.
+//! What the user asks of `tagrail bench`.
 
 use std::iter::successors;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
-use serde::Serialize;
+use clap::{Args, Subcommand, ValueEnum};
+use serde::{Deserialize, Serialize};
 use tagrail::base::settings;
+
+use super::figure::Figure;
 
 const LARGEST_BYTES: u64 = 1 << 30;
 
 /// The arguments of `tagrail bench`.
 #[derive(Args, Debug)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Options {
+    #[command(subcommand)]
+    pub review: Option<Review>,
     /// What to measure [default: the four figures of pairs]
     #[arg(value_delimiter = ',', ignore_case = true)]
     figures: Vec<Figure>,
@@ -33,6 +39,38 @@ pub struct Options {
     /// Print JSON instead of a table
     #[arg(long)]
     pub json: bool,
+    /// Also write the results as JSON, for `show` and `compare`
+    #[arg(short = 'o', long, value_name = "FILE", alias = "output")]
+    pub save: Option<PathBuf>,
+    /// A name for the run, which pictures and comparisons show
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+    /// Draw the curves
+    #[arg(long, value_name = "FILE", global = true)]
+    pub svg: Option<PathBuf>,
+    /// Show no progress on the terminal
+    #[arg(long)]
+    pub no_progress: bool,
+}
+
+/// What to do with saved runs, in place of measuring.
+#[derive(Debug, Subcommand)]
+pub enum Review {
+    /// Print or draw a saved run
+    Show {
+        /// A run's JSON or table
+        #[arg(value_name = "FILE")]
+        run: PathBuf,
+    },
+    /// Print or draw two saved runs side by side
+    Compare {
+        /// The JSON or table of the run to compare with
+        #[arg(value_name = "BEFORE_FILE")]
+        before: PathBuf,
+        /// That of the run which is called faster or slower
+        #[arg(value_name = "AFTER_FILE")]
+        after: PathBuf,
+    },
 }
 
 impl Options {
@@ -49,68 +87,8 @@ impl Options {
     }
 }
 
-/// One column of the results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
-pub enum Figure {
-    /// Half a round trip, in the slowest pair
-    #[serde(rename = "latency_us")]
-    Latency,
-    /// A stream in one direction, over all pairs
-    #[serde(rename = "bandwidth_mb_per_s")]
-    #[value(alias = "bw")]
-    Bandwidth,
-    /// Streams in both directions at once, over all pairs
-    #[serde(rename = "two_way_mb_per_s")]
-    #[value(alias = "bibw")]
-    TwoWay,
-    /// The messages of a stream in one direction, over all pairs
-    #[serde(rename = "messages_per_s")]
-    Rate,
-    /// One barrier; the size does not count
-    #[serde(rename = "barrier_us")]
-    Barrier,
-    /// One broadcast
-    #[serde(rename = "broadcast_us")]
-    #[value(alias = "bcast")]
-    Broadcast,
-    /// One gather, of the size in all
-    #[serde(rename = "gather_us")]
-    Gather,
-    /// One scatter, of the size in all
-    #[serde(rename = "scatter_us")]
-    Scatter,
-    /// One allgather, of the size in all
-    #[serde(rename = "allgather_us")]
-    Allgather,
-    /// One alltoall, of the size from each rank
-    #[serde(rename = "alltoall_us")]
-    Alltoall,
-    /// One sum of bytes to a root
-    #[serde(rename = "reduce_us")]
-    Reduce,
-    /// One sum of bytes to all ranks
-    #[serde(rename = "allreduce_us")]
-    Allreduce,
-    /// One sum of bytes, shared out
-    #[serde(rename = "reduce_scatter_us")]
-    #[value(alias = "reduce_scatter")]
-    ReduceScatter,
-    /// One running sum of bytes
-    #[serde(rename = "scan_us")]
-    Scan,
-    /// Each of the collectives above
-    Collectives,
-}
-
-impl Figure {
-    /// Whether all ranks work together for it, rather than in pairs.
-    pub fn is_collective(self) -> bool {
-        self >= Self::Barrier
-    }
-}
-
 /// Where the messages lie.
-#[derive(Clone, Copy, Debug, Default, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Memory {
     /// Ordinary memory

@@ -7,6 +7,7 @@ use tagrail::Grid;
 use tagrail::topology::mapper::LEVELS;
 
 use super::report::{Report, amount};
+use crate::svg::{HEADING, TITLE, document, text};
 
 const MARGIN: f64 = 30.0;
 const PANEL: f64 = 420.0;
@@ -19,10 +20,10 @@ const COLOURS: [&str; LEVELS + 1] = ["#c0282d", "#e8801a", "#b59a00", "#2e9160",
 pub fn draw(report: &Report) -> String {
     let sheets = report.workload.grid.as_ref().and_then(Sheets::of);
     let (mut body, mut height) = (String::new(), 0.0);
-    text(&mut body, [MARGIN, 38.0], r#"font-size="20" font-weight="bold""#, &report.title());
+    text(&mut body, [MARGIN, 38.0], TITLE, &report.title());
     for (when, name) in ["Before: rank order", "After: mapped"].into_iter().enumerate() {
         let left = MARGIN + (PANEL + MARGIN) * when as f64;
-        text(&mut body, [left, TOP - 10.0], r#"font-size="15" font-weight="bold""#, name);
+        text(&mut body, [left, TOP - 10.0], HEADING, name);
         let mut shapes = String::new();
         let [columns, rows] = match &sheets {
             Some(sheets) => sheets.draw(&mut shapes, report, when),
@@ -38,25 +39,13 @@ pub fn draw(report: &Report) -> String {
     };
     text(&mut body, [MARGIN, height], r##"fill="#555""##, &caption);
     let (width, height) = (2.0 * PANEL + 3.0 * MARGIN, bars(&mut body, report, height + 38.0).ceil());
-    format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13">
-<title>{}</title>
-<rect width="100%" height="100%" fill="white"/>
-{body}</svg>
-"#,
-        report.title()
-    )
-}
-
-/// No text in the picture comes from the user, so none needs escaping.
-fn text(svg: &mut String, [x, y]: [f64; 2], style: &str, words: &str) {
-    _ = writeln!(svg, r#"<text x="{x:.1}" y="{y:.1}" {style}>{words}</text>"#);
+    document([width, height], &report.title(), &body)
 }
 
 /// Returns where the picture ends.
 fn bars(svg: &mut String, report: &Report, mut y: f64) -> f64 {
     const LEFT: f64 = MARGIN + 160.0;
-    text(svg, [MARGIN, y], r#"font-size="15" font-weight="bold""#, &report.heading());
+    text(svg, [MARGIN, y], HEADING, &report.heading());
     let most = report.rows.iter().flat_map(|row| row.amounts).fold(f64::MIN_POSITIVE, f64::max);
     for row in &report.rows {
         y += 12.0;

@@ -20,7 +20,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use arguments::Wish;
-pub use flags::count;
+pub use flags::{Action, FLAGS, Flag, count};
 pub use hosts::host_name;
 use input::Input;
 use job::{Job, Program};
