@@ -5,10 +5,7 @@ use std::{env, io};
 use tagrail_mpi_table::{Abi, Table};
 
 fn main() -> io::Result<()> {
-    let (abi, soname) = match env!("CARGO_PKG_NAME") {
-        "tagrail-mpich" => (Abi::Mpich, "libmpi.so.12"),
-        _ => (Abi::Standard, "libmpi_abi.so.1"),
-    };
+    let abi = if env!("CARGO_PKG_NAME") == "tagrail-mpich" { Abi::Mpich } else { Abi::Standard };
     // Cargo reruns a build script that it has rebuilt, so no file needs watching.
     println!("cargo::rerun-if-changed=Cargo.toml");
     println!("cargo::rustc-check-cfg=cfg(mpich)");
@@ -16,6 +13,6 @@ fn main() -> io::Result<()> {
         println!("cargo::rustc-cfg=mpich");
     }
     // The service thread runs the library's code until the process ends, so dlclose must not unmap it.
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,{soname},-z,nodelete");
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,{},-z,nodelete", abi.library());
     Table::new(abi).write_library(env::var_os("OUT_DIR").expect("cargo sets it").as_ref())
 }

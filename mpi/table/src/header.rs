@@ -19,6 +19,18 @@ typedef int64_t MPI_Count;
 typedef struct { int MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal[5]; } MPI_Status;
 ";
 
+const STATUS_CONVERSIONS: &str = "\
+static __inline__ int MPI_internal_copy_status(const void *from, void *to) {
+  if (!from || !to) return MPI_ERR_ARG;
+  __builtin_memmove(to, from, sizeof(MPI_Status));
+  return MPI_SUCCESS;
+}
+#define MPI_Status_c2f MPI_internal_copy_status
+#define MPI_Status_f2c MPI_internal_copy_status
+#define PMPI_Status_c2f MPI_internal_copy_status
+#define PMPI_Status_f2c MPI_internal_copy_status
+";
+
 const MPICH_TYPES: &str = "\
 typedef long MPI_Aint;
 typedef long long MPI_Offset;
@@ -65,7 +77,21 @@ pub fn main(table: &Table) -> String {
         }
     }
     text += &prototypes(table, |name| !name.starts_with("MPIX_"));
+    if table.abi == Abi::Standard {
+        text += &conversions();
+    }
     frame("The MPI-5 interface", "TAGRAIL_MPI_H", "<stdint.h>", &text)
+}
+
+/// The standard ABI has no symbols for these, but programs that mix C and Fortran are written with them.
+fn conversions() -> String {
+    let mut text = String::from("\n/* Conversions to and from Fortran */\ntypedef int MPI_Fint;\n");
+    for kind in HANDLES.iter().chain(&["File"]) {
+        for start in with_profiling_name(&format!("MPI_{}", kind.replace("Datatype", "Type"))) {
+            text += &format!("#define {start}_c2f {start}_toint\n#define {start}_f2c {start}_fromint\n");
+        }
+    }
+    text + STATUS_CONVERSIONS
 }
 
 /// `mpi-ext.h`.

@@ -1,7 +1,8 @@
 //! The MPI interface as data. Reads `functions/` and `constants.txt`, and writes what follows from them:
-//! C headers, Rust entry points, and the list of functions that are not built.
+//! C and Fortran headers, Rust entry points, and the list of functions that are not built.
 #![forbid(unsafe_code)]
 
+mod fortran;
 mod header;
 mod library;
 mod parse;
@@ -20,22 +21,41 @@ pub enum Abi {
     Mpich,
 }
 
+impl Abi {
+    /// The name by which programs ask for the C library.
+    pub fn library(self) -> &'static str {
+        match self {
+            Self::Standard => "libmpi_abi.so.1",
+            Self::Mpich => "libmpi.so.12",
+        }
+    }
+}
+
 /// The kinds of handle that are 32-bit indices. Files are pointers in both ABIs.
 const HANDLES: [&str; 10] =
     ["Comm", "Datatype", "Errhandler", "Group", "Info", "Message", "Op", "Request", "Session", "Win"];
 
 impl Table {
-    /// Writes `mpi.h` and `mpi-ext.h` into `folder`.
+    /// Writes `mpi.h`, `mpi-ext.h`, `mpif.h` and `mpi.f90` into `folder`.
     pub fn write_headers(&self, folder: &Path) -> io::Result<()> {
         fs::create_dir_all(folder)?;
         fs::write(folder.join("mpi.h"), header::main(self))?;
-        fs::write(folder.join("mpi-ext.h"), header::extensions(self))
+        fs::write(folder.join("mpi-ext.h"), header::extensions(self))?;
+        fs::write(folder.join("mpif.h"), fortran::sources::header(self))?;
+        fs::write(folder.join("mpi.f90"), fortran::sources::module(self))
     }
 
     /// Writes `constants.rs` and `entries.rs`, which the library includes, into `folder`.
     pub fn write_library(&self, folder: &Path) -> io::Result<()> {
         fs::write(folder.join("constants.rs"), library::constants(self))?;
         fs::write(folder.join("entries.rs"), library::entries(self))
+    }
+
+    /// Writes `constants.rs`, `sentinels.rs` and `entries.rs`, which the Fortran library includes, into `folder`.
+    pub fn write_fortran_library(&self, folder: &Path) -> io::Result<()> {
+        fs::write(folder.join("constants.rs"), fortran::bindings::constants(self))?;
+        fs::write(folder.join("sentinels.rs"), fortran::bindings::sentinels())?;
+        fs::write(folder.join("entries.rs"), fortran::bindings::entries(self))
     }
 }
 

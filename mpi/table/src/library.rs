@@ -1,29 +1,15 @@
 //! Writes the Rust half: the constants of one ABI, and the entry points that check pointers and call a body.
 
 use crate::HANDLES;
-use crate::parse::{Function, Table, Type, Value, Width, with_profiling_name};
+use crate::parse::{Constant, Function, Table, Type, Value, Width, with_profiling_name};
 
 /// The constants, the exported variables, the names of the datatypes, and the types of the callbacks that bodies take.
 pub fn constants(table: &Table) -> String {
-    let mut text = String::new();
-    for constant in &table.constants {
-        let (name, kind) = (constant.name, constant.kind);
-        text += &match constant.value {
-            Value::Function(_) => continue,
-            // The library reads a constant, so that it binds none of its own symbols.
-            Value::Symbol(number) => format!(
-                "pub const {name}: usize = {number};\n\
-                 #[unsafe(export_name = \"{name}\")]\nstatic EXPORTED_{name}: usize = {name};\n"
-            ),
-            Value::Number(number) if kind.is("int") || constant.enumerated => {
-                format!("pub const {name}: c_int = {number};\n")
-            }
-            Value::Number(number) if kind.is("Offset") => format!("pub const {name}: i64 = {number};\n"),
-            Value::Number(number) if HANDLES.iter().any(|handle| kind.is(handle)) => {
-                format!("pub const {name}: {}Handle = Handle::new({number});\n", kind.base)
-            }
-            Value::Number(number) => format!("pub const {name}: usize = ({number}_isize).cast_unsigned();\n"),
-        };
+    let mut text: String = table.constants.iter().map(constant).collect();
+    for Constant { name, .. } in table.constants.iter().filter(|row| matches!(row.value, Value::Symbol(_))) {
+        // The library reads the constant, so that it binds none of its own symbols. Fortran's library writes some.
+        text +=
+            &format!("#[unsafe(export_name = \"{name}\")]\nstatic mut EXPORTED_{name}: usize = {name};\n");
     }
     let datatypes = table.constants.iter().filter(|constant| constant.kind.is("Datatype"));
     let datatypes: Vec<_> = datatypes.map(|constant| format!("({0}, \"{0}\")", constant.name)).collect();
@@ -38,6 +24,24 @@ pub fn constants(table: &Table) -> String {
         }
     }
     text
+}
+
+/// The Rust constant for a row; nothing for the name of a function.
+pub fn constant(constant: &Constant) -> String {
+    let (name, kind) = (constant.name, constant.kind);
+    match constant.value {
+        Value::Function(_) => String::new(),
+        Value::Number(number) if kind.is("int") || constant.enumerated => {
+            format!("pub const {name}: c_int = {number};\n")
+        }
+        Value::Number(number) if kind.is("Offset") => format!("pub const {name}: i64 = {number};\n"),
+        Value::Number(number) if HANDLES.iter().any(|handle| kind.is(handle)) => {
+            format!("pub const {name}: {}Handle = Handle::new({number});\n", kind.base)
+        }
+        Value::Number(number) | Value::Symbol(number) => {
+            format!("pub const {name}: usize = ({number}_isize).cast_unsigned();\n")
+        }
+    }
 }
 
 /// Every exported function. The `MPI_` and `PMPI_` names both call a private one, so that a tool

@@ -80,7 +80,7 @@ const FUNCTIONS: Text = chapters!(
 );
 
 /// A row of this chapter replaces any other of its name.
-const MPICH_ONLY: Text = "MPICH ABI only";
+pub(crate) const MPICH_ONLY: Text = "MPICH ABI only";
 
 impl Table {
     /// The interface in `abi`.
