@@ -55,10 +55,12 @@ pub fn entries(table: &Table) -> String {
         let parameters: Vec<_> = names.iter().map(|name| format!("{name}: Pointer")).collect();
         text += &export(spellings(name), &parameters, "", &format!("{body}([{}])", names.join(", ")));
     }
-    for (suffix, _, bytes) in SIZES {
-        let of_module = ["", "v"].map(|rank| format!("__mpi_sizeofs_MOD_mpi_sizeof_{suffix}{rank}"));
-        let symbols = spellings(&format!("MPI_Sizeof_{suffix}"));
-        let symbols = symbols.chain(of_module.into_iter().filter(|_| table.abi == Abi::Mpich));
+    for (suffixes, _, bytes) in SIZES {
+        let of_module = suffixes
+            .iter()
+            .flat_map(|suffix| ["", "v"].map(|rank| format!("__mpi_sizeofs_MOD_mpi_sizeof_{suffix}{rank}")));
+        let symbols = spellings(&format!("MPI_Sizeof_{}", suffixes[0]));
+        let symbols = symbols.chain(of_module.filter(|_| table.abi == Abi::Mpich));
         let parameters = ["_", "size", "ierror"].map(|name| format!("{name}: Pointer"));
         text +=
             &export(symbols, &parameters, "", &format!("write(size, {bytes}); write(ierror, MPI_SUCCESS)"));

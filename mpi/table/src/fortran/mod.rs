@@ -31,20 +31,20 @@ const PREDEFINED_KEYS: [&str; 12] = [
     "MPI_WIN_MODEL",
 ];
 
-/// The forms of `MPI_SIZEOF`: MPICH's suffix, the type, and its bytes.
-const SIZES: [(&str, &str, u32); 12] = [
-    ("i1", "integer(1)", 1),
-    ("i2", "integer(2)", 2),
-    ("i4", "integer(4)", 4),
-    ("i8", "integer(8)", 8),
-    ("r4", "real(4)", 4),
-    ("r8", "real(8)", 8),
-    ("r16", "real(16)", 16),
-    ("cx8", "complex(4)", 8),
-    ("cx16", "complex(8)", 16),
-    ("cx32", "complex(16)", 32),
-    ("l4", "logical(4)", 4),
-    ("ch1", "character", 1),
+/// The forms of `MPI_SIZEOF`: their suffixes in MPICH, the newer first; the type; and its bytes.
+const SIZES: [(&[&str], &str, u32); 12] = [
+    (&["i1"], "integer(1)", 1),
+    (&["i2"], "integer(2)", 2),
+    (&["i4", "i"], "integer(4)", 4),
+    (&["i8"], "integer(8)", 8),
+    (&["r4", "r"], "real(4)", 4),
+    (&["r8", "d"], "real(8)", 8),
+    (&["r16"], "real(16)", 16),
+    (&["cx8", "cx"], "complex(4)", 8),
+    (&["cx16"], "complex(8)", 16),
+    (&["cx32"], "complex(16)", 32),
+    (&["l4", "l"], "logical(4)", 4),
+    (&["ch1", "ch"], "character", 1),
 ];
 
 /// What a parameter is to Fortran.

@@ -38,7 +38,8 @@ pub fn module(table: &Table) -> String {
     }
     text += &format!("\ninterface\nsubroutine MPI_F_sync_reg(buf)\n{}end\nend interface\n", buffer("buf"));
     text += "\ninterface MPI_Sizeof\n";
-    for (suffix, kind, _) in SIZES {
+    for (suffixes, kind, _) in SIZES {
+        let suffix = suffixes[0];
         text += &format!(
             "subroutine MPI_Sizeof_{suffix}(x, size, ierror)\n  {kind} :: x(..)\n  integer :: size, ierror\nend\n"
         );
