@@ -1,5 +1,8 @@
 //! Installs a tree, and runs the programs in `c/` on it as real jobs in both ABIs.
 
+mod building;
+mod fortran;
+
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};

@@ -1,0 +1,30 @@
+C     Fixed form with mpif.h. It replaces a routine, as a tool would.
+      PROGRAM OLD
+      IMPLICIT NONE
+      INCLUDE 'mpif.h'
+      INTEGER RANKS, TOTAL, IERR, SEEN
+      COMMON /TOOL/ SEEN
+      DOUBLE PRECISION START
+      SEEN = 0
+      CALL MPI_INIT(IERR)
+      START = MPI_WTIME()
+      CALL MPI_PCONTROL(1)
+      CALL MPI_COMM_SIZE(MPI_COMM_WORLD, RANKS, IERR)
+      TOTAL = 2
+      CALL MPI_ALLREDUCE(MPI_IN_PLACE, TOTAL, 1, MPI_INTEGER, MPI_SUM,
+     &                   MPI_COMM_WORLD, IERR)
+      CALL MPI_BARRIER(MPI_COMM_WORLD, IERR)
+      CALL PMPI_BARRIER(MPI_COMM_WORLD, IERR)
+      IF (TOTAL .NE. 2 * RANKS) STOP 1
+      IF (SEEN .NE. 1) STOP 2
+      IF (.NOT. MPI_WTIME() .GT. START) STOP 3
+      CALL MPI_FINALIZE(IERR)
+      PRINT '(A, I0)', 'passed as one of ', RANKS
+      END
+
+      SUBROUTINE MPI_COMM_SIZE(COMM, RANKS, IERR)
+      INTEGER COMM, RANKS, IERR, SEEN
+      COMMON /TOOL/ SEEN
+      SEEN = SEEN + 1
+      CALL PMPI_COMM_SIZE(COMM, RANKS, IERR)
+      END
