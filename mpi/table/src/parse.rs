@@ -155,7 +155,8 @@ impl Function {
 
 /// `name`, and the name by which a tool that replaces it reaches the library.
 pub(crate) fn with_profiling_name(name: &str) -> impl Iterator<Item = String> + use<> {
-    std::iter::once(name.to_owned()).chain((!name.starts_with("MPIR_")).then(|| format!("P{name}")))
+    std::iter::once(name.to_owned())
+        .chain((!name.starts_with("MPIR_") && !name.starts_with("MPII_")).then(|| format!("P{name}")))
 }
 
 impl Type {

@@ -69,11 +69,11 @@ impl Table {
     /// The rows that have a binding.
     fn routines(&self) -> impl Iterator<Item = &Function> {
         let only_c = |name: &str| {
-            ["MPI_T_", "MPIR_"].iter().any(|start| name.starts_with(start))
+            ["MPI_T_", "MPIR_", "MPII_"].iter().any(|start| name.starts_with(start))
                 || ["_c", "_c2f", "_f2c", "_toint", "_fromint"].iter().any(|end| name.ends_with(end))
                 || name.contains("f08")
         };
-        self.functions.iter().filter(move |function| !only_c(function.name))
+        self.functions.iter().filter(move |function| !only_c(function.name) && !function.has("destructor_fn"))
     }
 
     /// The names of the predefined callbacks.
