@@ -6,6 +6,7 @@ program messages
   call start()
   call statuses()
   call indices()
+  call late_arrival()
   call many_requests()
   call absolute_addresses()
   call reductions()
@@ -32,7 +33,7 @@ contains
 
   subroutine indices()
     integer :: requests(3), found(3), statuses(MPI_STATUS_SIZE, 3), index, count, tag
-    integer, volatile :: got(3)
+    integer :: got(3)
     logical :: flag
     do tag = 1, 3
       call MPI_Irecv(got(tag), 1, MPI_INTEGER, 0, tag, MPI_COMM_SELF, requests(tag), ierr)
@@ -51,9 +52,19 @@ contains
     call check(count == MPI_UNDEFINED .and. all(found == [1, 3, 77]), 'no indices')
   end
 
+  subroutine late_arrival()
+    integer :: got, before, request
+    got = 1
+    call MPI_Irecv(got, 1, MPI_INTEGER, 0, 0, MPI_COMM_SELF, request, ierr)
+    before = got
+    call MPI_Send(5, 1, MPI_INTEGER, 0, 0, MPI_COMM_SELF, ierr)
+    call MPI_Wait(request, MPI_STATUS_IGNORE, ierr)
+    call check(got - before == 4, 'the optimizer reads a buffer again after a wait')
+  end
+
   subroutine many_requests()
     integer :: requests(1000), i
-    integer, volatile :: sent(500), got(500)
+    integer :: sent(500), got(500)
     sent = [(1000 * rank + i, i = 1, 500)]
     do i = 1, 500
       call MPI_Irecv(got(i), 1, MPI_INTEGER, left, i, world, requests(i), ierr)
@@ -65,8 +76,8 @@ contains
 
   subroutine absolute_addresses()
     integer, parameter :: types(2) = [MPI_INTEGER, MPI_COMPLEX]
-    integer, volatile :: number
-    complex, volatile :: wave
+    integer :: number
+    complex :: wave
     integer :: both, lengths(3), parts(2)
     integer(address) :: places(2), again(2)
     call MPI_Get_address(number, places(1), ierr)

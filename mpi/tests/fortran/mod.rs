@@ -41,7 +41,7 @@ fn fortran_library(abi: Abi) -> PathBuf {
 #[test]
 fn messages_and_collectives_work_through_the_module() {
     for abi in ABIS {
-        let program = build(abi, &["checks.f90", "messages.f90"], &[]);
+        let program = build(abi, &["checks.f90", "messages.f90"], &["-O2"]);
         program.passes(1);
         program.passes(3);
     }

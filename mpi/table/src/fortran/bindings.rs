@@ -147,6 +147,8 @@ fn argument(function: &Function, name: &str, kind: &Type, class: Class) -> (&'st
             let [copy, delete] = [0, 1].map(|position| function.parameters[position].0);
             format!("attributes::state::<{value}>({copy}, {delete}, extra_state)")
         }
+        // C passes it on by value, so a Fortran function gets its variable.
+        (_, "extra_state") => name.into(),
 
         (Class::Integer | Class::Logical, _) if is_value => return ("c_int", format!("read({name})")),
         (Class::Long(_), _) if is_value => return ("i64", format!("read({name})")),

@@ -139,9 +139,9 @@ fn keyword(function: &Function, name: &str, kind: &Type) -> String {
     if says_array && !kind.brackets.is_empty() { format!("array_of_{name}") } else { name.into() }
 }
 
-/// Takes data of any type and rank.
+/// Takes data of any type and rank. Without `target`, gfortran assumes that no later call reaches the data.
 fn buffer(name: &str) -> String {
-    format!("  !GCC$ attributes no_arg_check :: {name}\n  type(*) :: {name}(*)\n")
+    format!("  !GCC$ attributes no_arg_check :: {name}\n  type(*), target :: {name}(*)\n")
 }
 
 fn declare(name: &str, kind: &Type, class: Class) -> String {
@@ -160,6 +160,10 @@ fn declare(name: &str, kind: &Type, class: Class) -> String {
         (_, "**", _) => "(count, *)",
         _ => "(*)",
     };
-    let intent = if kind.constant || kind.is(kind.base) { ", intent(in)" } else { "" };
-    format!("  {base}{intent} :: {name}{bounds}\n")
+    let attribute = match name {
+        "extra_state" => ", target",
+        _ if kind.constant || kind.is(kind.base) => ", intent(in)",
+        _ => "",
+    };
+    format!("  {base}{attribute} :: {name}{bounds}\n")
 }
