@@ -49,6 +49,8 @@ pub struct SavedRegion {
 pub struct SavedComm {
     /// Counts those that the rank has had from 2, after the world and the rank alone.
     pub number: u64,
+    /// Counts from 0 those that lived at the program's call to restore, and then the younger ones that live.
+    pub place: usize,
     /// A hash of its ranks.
     pub members: u64,
 }

@@ -14,7 +14,7 @@ fn sample(directory: &Path) -> Vec<u8> {
         id: MANIFEST.id,
         rank: 0,
         regions: vec![SavedRegion { name: "a \"b\"\n".into(), bytes: 4 }],
-        communicators: vec![SavedComm { number: 2, members: u64::MAX }],
+        communicators: vec![SavedComm { number: 2, place: 0, members: u64::MAX }],
         messages: vec![message, SavedMessage { send: Some(9), bytes: 1000, ..message }],
         sends: vec![SavedSend { destination: 1, key: 4, bytes: 2 }],
     };
