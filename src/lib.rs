@@ -49,6 +49,9 @@ pub mod comm;
 pub mod topology;
 
 #[doc(hidden)]
+pub mod window;
+
+#[doc(hidden)]
 pub mod checkpoint;
 
 #[doc(hidden)]
@@ -70,4 +73,5 @@ pub use topology::{Axis, Graph, Grid, Neighbour, Neighbours, Topology, fill_exte
 #[doc = include_str!("../docs/collectives.md")]
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/topology.md")]
+#[doc = include_str!("../docs/windows.md")]
 struct Manual;

@@ -92,6 +92,10 @@ impl From<Error> for Failure {
             ErrorKind::NoMemory => MPI_ERR_NO_MEM,
             ErrorKind::Protocol => MPI_ERR_INTERN,
             ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
+            ErrorKind::Range => MPI_ERR_RMA_RANGE,
+            ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
+            ErrorKind::Attachment => MPI_ERR_RMA_ATTACH,
+            ErrorKind::Sharing => MPI_ERR_RMA_SHARED,
             ErrorKind::Checkpoint => MPI_ERR_IO,
             _ => MPI_ERR_OTHER,
         };

@@ -1,4 +1,4 @@
-//! What Rust programs see. Soundness rests on `checkpoint`, `collective`, `loan`, `memory`, `partitioned` and `plain`, and on the bounds that
+//! What Rust programs see. Soundness rests on `checkpoint`, `collective`, `loan`, `memory`, `partitioned`, `plain` and `window`, and on the bounds that
 //! `view` checks.
 
 mod active;
@@ -23,6 +23,7 @@ mod status;
 mod topology;
 mod view;
 mod waiting;
+mod window;
 mod world;
 
 pub use active::{ActiveMessage, ActiveMessages};
@@ -48,11 +49,13 @@ pub use tagrail_derive::Plain;
 pub use topology::Ranks;
 pub use view::{Selection, View, ViewMut};
 pub use waiting::Pending;
+pub use window::{Epoch, Update, Window};
 pub use world::{Buffer, World, run};
 
 use crate::base::{Error, ErrorKind, Result};
 pub use crate::engine::{Dump, Entry, Moment, Purpose};
 pub use crate::tagged::Unfinished;
+pub use crate::window::Lock;
 
 /// A vector of `count` zeros, or an error where `vec!` would end the process.
 fn zeros<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {

@@ -27,7 +27,7 @@ use crate::datatype::{Datatype, Order};
 #[doc(alias = "MPI_Datatype")]
 #[derive(Clone, Debug)]
 pub struct Selection<T> {
-    datatype: Datatype,
+    pub(super) datatype: Datatype,
     items: PhantomData<fn(T) -> T>,
 }
 

@@ -55,6 +55,14 @@ pub enum ErrorKind {
     Unsupported,
     /// A checkpoint cannot be written, is damaged, or does not suit this job.
     Checkpoint,
+    /// An access lies outside its window.
+    Range,
+    /// An access to a window lies outside an epoch, or epochs are opened or closed out of turn.
+    Epoch,
+    /// Memory cannot be attached to a window, or detached.
+    Attachment,
+    /// A window's memory cannot be shared.
+    Sharing,
 }
 
 /// A failure, with a message that names the cause and, where there is one, the way out.

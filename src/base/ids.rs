@@ -60,7 +60,7 @@ impl ContextId {
     /// Where the threads that write one do so.
     pub const WRITERS: Self = Self(8);
     /// The lowest counter that no predefined context uses.
-    pub const FIRST_COUNTER: u64 = 5;
+    pub const FIRST_COUNTER: u64 = 7;
     /// Every counter is below this.
     pub const COUNTERS: u64 = 1 << (Self::LANE_SHIFT - 1);
     /// The most ranks that a job may have.
@@ -82,7 +82,13 @@ impl ContextId {
 
     /// Whether only the engine talks in it.
     pub const fn is_internal(self) -> bool {
-        Self::FOUNDING.0 <= self.0 && self.0 >> 1 < Self::FIRST_COUNTER
+        let counter = (self.0 >> 1) % Self::COUNTERS;
+        Self::FOUNDING.0 >> 1 <= counter && counter < Self::FIRST_COUNTER
+    }
+
+    /// Where the windows of `lane` get their orders. The data travels in its twin.
+    pub const fn windows(lane: LaneId) -> Self {
+        Self::new(Peer(0), 5, lane)
     }
 
     /// The lane that carries this context.

@@ -75,7 +75,7 @@ settings! {
     checkpoint_directory: Option<PathBuf> = ("TAGRAIL_CHECKPOINT_DIR", "", name),
     /// How long after the last checkpoint the next is due, or `never`.
     checkpoint_interval: Duration = ("TAGRAIL_CHECKPOINT_INTERVAL", "30min", interval),
-    /// The signal that makes a checkpoint due in a job with such a directory: `USR1`, `USR2`, `TERM`, `XCPU` or `none`.
+    /// The signal that makes a checkpoint due in a job with such a directory: `USR1`, `USR2`, `TERM` or `none`.
     checkpoint_signal: Option<i32> = ("TAGRAIL_CHECKPOINT_SIGNAL", "USR1", signal),
 }
 
@@ -174,14 +174,13 @@ fn interval(text: &str) -> Parsed<Duration> {
 }
 
 fn signal(text: &str) -> Parsed<Option<i32>> {
-    let known =
-        [("USR1", libc::SIGUSR1), ("USR2", libc::SIGUSR2), ("TERM", libc::SIGTERM), ("XCPU", libc::SIGXCPU)];
+    let known = [("USR1", libc::SIGUSR1), ("USR2", libc::SIGUSR2), ("TERM", libc::SIGTERM)];
     let name = text.to_uppercase();
     let name = name.strip_prefix("SIG").unwrap_or(&name);
     match known.into_iter().find(|&(known, number)| name == known || name.parse() == Ok(number)) {
         Some((_, number)) => Ok(Some(number)),
         None if matches!(name, "NONE" | "OFF" | "NEVER") => Ok(None),
-        None => Err("give USR1, USR2, TERM, XCPU or none".into()),
+        None => Err("give USR1, USR2, TERM or none".into()),
     }
 }
 

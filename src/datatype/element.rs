@@ -174,6 +174,11 @@ impl Element {
         self.size().next_multiple_of(self.alignment())
     }
 
+    /// Whether equal values have equal bits, so that a compare-and-swap applies.
+    pub const fn is_discrete(self) -> bool {
+        matches!(self.class(), Class::Integer(_) | Class::Logical(_) | Class::Byte)
+    }
+
     /// The types of the value and the index, if it is a pair.
     pub const fn pair(self) -> Option<(Self, Self)> {
         match self.class() {

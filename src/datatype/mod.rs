@@ -11,6 +11,7 @@ mod layout;
 mod plan;
 mod reduction;
 mod regions;
+mod sketch;
 mod span;
 mod walk;
 
@@ -18,6 +19,7 @@ pub use array::{Distribution, Order};
 pub use element::Element;
 pub use layout::{Contents, Datatype};
 pub use reduction::{Operation, Operator, Reduction, UserFunction};
+pub use sketch::Footprint;
 pub use span::{Source, Target};
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ pub enum Operator {
 }
 
 impl Operator {
-    pub(super) const ALL: [Self; 12] = {
+    pub(crate) const ALL: [Self; 12] = {
         use Operator::*;
         [
             Sum,
@@ -101,7 +101,12 @@ impl Reduction {
             }
             Operation::Predefined(operator) => operator,
         };
-        let element = datatype.uniform_element();
+        Self::of_elements(operator, datatype.uniform_element())
+    }
+
+    /// Binds `operator` to the one type that all elements have.
+    #[inline(always)]
+    pub(crate) fn of_elements(operator: Operator, element: Option<Element>) -> Result<Self> {
         match element.and_then(|element| kernels::find(operator, element)) {
             Some((kernel, element_size)) => Ok(Self(Form::Kernel { kernel, element_size })),
             None => Err(operator.refusal(element)),

@@ -225,6 +225,13 @@ impl Source {
     }
 }
 
+impl From<Region> for Source {
+    #[inline(always)]
+    fn from(region: Region) -> Self {
+        Self(Span { region, backing: None })
+    }
+}
+
 impl From<Region> for Target {
     /// For a region that is on loan for writing.
     #[inline(always)]

@@ -130,6 +130,7 @@ impl Core {
             let communicator = names.get(&own).cloned().unwrap_or_else(|| match own {
                 ContextId::WORLD => "the world".into(),
                 ContextId::CHECKPOINT | ContextId::WRITERS => "the checkpoints' communicator".into(),
+                _ if own == ContextId::windows(own.lane()) => "a window".into(),
                 _ => format!("communicator {:#x}", own.0 / 2),
             });
             let purpose = match partitioned_tag(tag) {

@@ -10,6 +10,7 @@ use crate::base::{Error, LaneId, Peer, Result};
 use crate::collective::Runner;
 use crate::link::{Card, Networks};
 use crate::tagged::Tagged;
+use crate::window;
 
 /// Polls between two runs of a lane's timers, which need the clock.
 const POLLS_PER_TICK: u32 = 256;
@@ -20,13 +21,16 @@ pub struct Lane {
     pub tagged: Tagged<Networks>,
     /// Its collectives.
     pub collectives: Runner,
+    /// Its windows.
+    pub windows: window::Runner,
     is_used: bool,
 }
 
 impl Lane {
     #[inline(always)]
     pub(super) fn progress(&mut self) -> Result<bool> {
-        let is_busy = self.tagged.progress()?;
+        let is_busy =
+            self.tagged.progress()? | (!self.windows.is_idle() && self.windows.progress(&mut self.tagged));
         Ok(is_busy | (!self.collectives.is_idle() && self.collectives.progress(&mut self.tagged)))
     }
 }
@@ -43,7 +47,8 @@ pub(super) struct LaneCell {
 
 impl LaneCell {
     pub fn new(id: LaneId, tagged: Tagged<Networks>, collectives: Runner) -> Self {
-        let lane = Biased::new(Lane { tagged, collectives, is_used: false });
+        let lane =
+            Biased::new(Lane { tagged, collectives, windows: window::Runner::new(id), is_used: false });
         Self { id, lane, beat: 0.into(), is_watched: false.into() }
     }
 

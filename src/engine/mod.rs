@@ -25,6 +25,7 @@ mod stats;
 mod topologies;
 mod waiting;
 mod wakers;
+mod windows;
 
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex};
@@ -43,6 +44,7 @@ pub use record::traffic_file;
 use service::{Alarm, Service};
 pub use sharing::Sharing;
 pub use topologies::{Edges, Shape};
+pub use windows::{Flavor, Place, Window};
 
 use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings, lock};
 use crate::boot::Boot;
@@ -82,6 +84,9 @@ struct Core {
     started: Instant,
     notes: dump::Notes,
     checkpoints: checkpoints::Checkpoints,
+    /// Each partitioned message under way holds a clone.
+    rounds: Arc<()>,
+    windows: Mutex<windows::Windows>,
 }
 
 impl Engine {

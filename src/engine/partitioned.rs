@@ -5,7 +5,7 @@
 //! The last is never full, which tells a receiver with room to spare that no more will come.
 
 use std::ops::{Range, RangeInclusive};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{Engine, Request};
 use crate::base::{Error, ErrorKind, Result, lock};
@@ -46,6 +46,8 @@ struct Round {
     first_open: usize,
     received_bytes: usize,
     error: Option<Error>,
+    /// Lets a checkpoint count the rounds that have not ended.
+    _token: Arc<()>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +93,9 @@ impl Partitioned {
             }
         }
         let mut slot = self.lock();
-        let round = slot.insert(Round { is_ready, segments, first_open: 0, received_bytes: 0, error: None });
+        let _token = Arc::clone(&engine.core.rounds);
+        let round =
+            slot.insert(Round { is_ready, segments, first_open: 0, received_bytes: 0, error: None, _token });
         (0..self.segments.len()).try_for_each(|segment| self.launch(engine, round, segment))
     }
 

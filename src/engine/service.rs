@@ -183,7 +183,8 @@ impl Core {
                 lane.tagged.nudge();
                 // A thread that sleeps in a wait looks after the collectives itself, for as long as it stays.
                 let (is_needed, is_tended) = (lane.collectives.is_needed(), self.door.bell().has_sleeper());
-                cell.is_watched.store(lane.tagged.has_output() || is_needed && !is_tended, Relaxed);
+                let has_work = lane.tagged.has_output() || lane.windows.is_needed();
+                cell.is_watched.store(has_work || is_needed && !is_tended, Relaxed);
                 return Ok(due
                     .into_iter()
                     .chain(is_needed.then(|| self.started.elapsed() + RARE_WATCH))

@@ -94,6 +94,8 @@ impl Engine {
             settings,
             started,
             notes: Default::default(),
+            rounds: Arc::default(),
+            windows: Default::default(),
             checkpoints: Checkpoints::new(me, size),
         });
         let service = Mutex::new(Some(Service::start(Arc::clone(&core))?));

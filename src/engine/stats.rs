@@ -17,7 +17,7 @@ impl Core {
     /// carried, and what the verbs link did for that.
     pub(super) fn print_stats(&self) {
         let mut links = BTreeMap::<_, [Traffic; 2]>::new();
-        let mut devices = BTreeMap::<_, [Traffic; 3]>::new();
+        let mut devices = BTreeMap::<_, [Traffic; 4]>::new();
         let mut details = Vec::new();
         let add = |totals: &mut [Traffic], more: &[Traffic]| {
             totals.iter_mut().zip(more).for_each(|(a, b)| *a += *b)
@@ -33,12 +33,12 @@ impl Core {
                     _ => continue,
                 };
                 add(links.entry(link).or_default(), &[sent, received]);
-                for (rail, Carried { sent, received, read }) in
+                for (rail, Carried { sent, received, read, written }) in
                     rails.carried(peer).filter(|it| it.1 != Carried::default())
                 {
                     add(
                         devices.entry((link_of(rail), rail.device.clone())).or_default(),
-                        &[sent, received, read],
+                        &[sent, received, read, written],
                     );
                 }
             }
@@ -49,10 +49,15 @@ impl Core {
         let links = links.into_iter().map(|(link, [sent, received])| {
             format!("{link}: sent {}; received {}", show(sent, "messages"), show(received, "messages"))
         });
-        let devices = devices.into_iter().map(|((link, device), [sent, received, read])| {
+        let devices = devices.into_iter().map(|((link, device), [sent, received, read, written])| {
             let (sent, received, read) =
                 (show(sent, "packets"), show(received, "packets"), show(read, "stripes"));
-            format!("{link} over {device}: sent {sent}; received {received}; read {read}")
+            let written = if written.messages > 0 {
+                format!("; wrote {}", show(written, "stripes"))
+            } else {
+                String::new()
+            };
+            format!("{link} over {device}: sent {sent}; received {received}; read {read}{written}")
         });
         let me = self.boot.rank();
         let report: String =

@@ -15,5 +15,5 @@ pub use card::{Card, Key};
 pub use frame::{
     FRAME_BYTES, Head, PACKED_HEAD_BYTES, Payload, Piece, Sink, garbled, pack_frame, unpack_frames,
 };
-pub use network::{Events, Link, PACKET_BYTES, RAILS, Rail, Rating, Remote, Tier};
+pub use network::{DEVICES, Events, Grant, Link, PACKET_BYTES, RAILS, Rail, Rating, Remote, Tier};
 pub use networks::Networks;

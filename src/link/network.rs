@@ -58,6 +58,21 @@ pub struct Remote {
     pub rails: u64,
 }
 
+/// The most RDMA devices that a rank uses.
+pub const DEVICES: usize = 16;
+
+/// What lets every peer read and write a window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Grant {
+    /// The first byte.
+    pub address: u64,
+    /// A bit for each of the owner's devices that has a key.
+    pub devices: u64,
+    /// By device.
+    pub keys: [u32; DEVICES],
+}
+
 /// What a link tells its user.
 pub trait Events {
     /// A whole packet arrived. The peer may be one that connected on its own and was never added.
@@ -70,8 +85,12 @@ pub trait Events {
     /// The rail's reads end, and the link tries again only when it is given something new to do there.
     fn down(&mut self, peer: Peer, rail: Rail, cause: &str);
 
-    /// A read has ended, and nothing will touch its region again. If not `whole`, its bytes are unknown.
+    /// A read or a write has ended, and nothing will touch its region again. If not `whole`, the bytes that it
+    /// was to fill are unknown.
     fn read_ended(&mut self, token: u64, whole: bool);
+
+    /// Writes are about to end here that may still land, until the peer calls [`Link::disown`] with `epoch`.
+    fn stray(&mut self, _peer: Peer, _rail: Rail, _epoch: u64) {}
 }
 
 /// One lane's way to other nodes. No call blocks.
@@ -128,6 +147,27 @@ pub trait Link {
         part: Range<usize>,
         token: u64,
     ) -> Result<bool>;
+
+    /// How to [`read`](Self::read) and [`write`](Self::write) what `peer` has granted, if any rail can.
+    fn aim(&mut self, _peer: Peer, _grant: &Grant) -> Option<Remote> {
+        None
+    }
+
+    /// As [`read`](Self::read), the other way.
+    fn write(
+        &mut self,
+        _: Peer,
+        _: Rail,
+        _: Remote,
+        _: Region,
+        _part: Range<usize>,
+        _token: u64,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Makes sure that nothing lands any more of the writes that the peer has found [astray](Events::stray).
+    fn disown(&mut self, _peer: Peer, _rail: Rail, _epoch: u64) {}
 
     /// Handles what has happened, and says whether anything had.
     fn poll(&mut self, events: &mut impl Events) -> Result<bool>;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::tcp::{FIRST_RAIL, Tcp};
 use super::verbs::Verbs;
-use super::{Card, Events, Link, Rail, Rating, Remote};
+use super::{Card, Events, Grant, Link, Rail, Rating, Remote};
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::memory::Region;
 
@@ -94,6 +94,26 @@ impl Link for Networks {
         token: u64,
     ) -> Result<bool> {
         on!(self, rail, read(peer, rail, remote, region, part, token))
+    }
+
+    fn aim(&mut self, peer: Peer, grant: &Grant) -> Option<Remote> {
+        self.verbs.as_mut()?.aim(peer, grant)
+    }
+
+    fn write(
+        &mut self,
+        peer: Peer,
+        rail: Rail,
+        remote: Remote,
+        region: Region,
+        part: Range<usize>,
+        token: u64,
+    ) -> Result<bool> {
+        on!(self, rail, write(peer, rail, remote, region, part, token))
+    }
+
+    fn disown(&mut self, peer: Peer, rail: Rail, epoch: u64) {
+        self.verbs.iter_mut().for_each(|link| link.disown(peer, rail, epoch));
     }
 
     #[inline]

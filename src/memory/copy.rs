@@ -50,7 +50,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
 ///
 /// # Safety
 /// As [`ptr::copy`].
-#[inline]
+#[inline(always)]
 pub unsafe fn shift(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe {

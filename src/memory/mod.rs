@@ -1,6 +1,7 @@
 //! Memory that peers and adapters can reach: the rank's segment, its heap, and copies between them.
 #![allow(unsafe_code)]
 
+mod block;
 pub mod bypass;
 mod cache;
 mod chunk;
@@ -15,6 +16,7 @@ mod watch;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+pub use block::Block;
 pub use cache::Cache;
 pub use chunk::Chunk;
 pub(crate) use gaps::Gaps;

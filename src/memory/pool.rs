@@ -82,6 +82,12 @@ impl<D: Device> Pool<D> {
         self.piece(buffer, bytes.len())
     }
 
+    /// The same from a region on loan.
+    pub fn fill_from(&mut self, buffer: u32, data: Region) -> Piece {
+        self.region(buffer, data.bytes()).copy_from(data);
+        self.piece(buffer, data.bytes())
+    }
+
     /// The first `bytes` of a buffer whose receive has completed.
     #[inline]
     pub fn contents(&self, buffer: u32, bytes: usize) -> &[u8] {

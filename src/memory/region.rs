@@ -76,6 +76,7 @@ impl Region {
     }
 
     /// Fills this region from the start of `source`.
+    #[inline(always)]
     pub fn copy_from(self, source: Self) {
         // SAFETY: both are on loan.
         unsafe { shift(source.part(0, self.bytes).start, self.start, self.bytes) }

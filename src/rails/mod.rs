@@ -24,7 +24,7 @@ pub use paths::Carried;
 
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::link::shm::{self, Shm};
-use crate::link::{Card, FRAME_BYTES, Head, Link, Payload, Rating, Remote, Sink};
+use crate::link::{Card, FRAME_BYTES, Grant, Head, Link, Payload, Rating, Remote, Sink};
 use crate::memory::Region;
 
 /// The way that a peer is reached.
@@ -250,7 +250,7 @@ impl<L: Link> Rails<L> {
             (Some(Route::Loopback), ..) => self.loopback.read(remote, region),
             (Some(Route::Shm), Some(shm), _) => shm.read(peer, remote, region),
             (Some(Route::Network), _, Some(network)) => {
-                let outcome = network.read(peer, remote, region, token, sink);
+                let outcome = network.read(peer, remote, region, token, false, sink);
                 if self.or_fail(outcome) {
                     return;
                 }
@@ -259,6 +259,19 @@ impl<L: Link> Rails<L> {
             _ => false,
         };
         sink.read_ended(token, whole);
+    }
+
+    /// Where `offset` lies in what `peer` has granted, if RDMA reaches that now.
+    pub fn aim(&mut self, peer: Peer, grant: &Grant, offset: u64) -> Option<Remote> {
+        let remote = self.network.as_mut().filter(|_| grant.devices != 0)?.aim(peer, grant)?;
+        Some(Remote { address: remote.address.wrapping_add(offset), ..remote })
+    }
+
+    /// As [`read`](Self::read), the other way, for what [`aim`](Self::aim) has just given.
+    pub fn write(&mut self, peer: Peer, remote: Remote, region: Region, token: u64, sink: &mut impl Sink) {
+        let outcome =
+            self.network.as_mut().map_or(Ok(false), |it| it.read(peer, remote, region, token, true, sink));
+        self.or_fail(outcome);
     }
 
     /// Gets a neighbour that is computing to look at its frames. `false`: try again later.

@@ -6,11 +6,15 @@ use std::time::Duration;
 use super::channel::Spares;
 use super::correspondent::Correspondent;
 use super::host::Host;
-use super::packet::{ACKNOWLEDGEMENT, CARD, ECHO, FAREWELL, FRAMES, HEADER_BYTES, Header, PING, probe};
+use super::packet::{
+    ACKNOWLEDGEMENT, CARD, ECHO, FAREWELL, FRAMES, HEADER_BYTES, Header, PING, STRAY, probe,
+};
 use super::paths::Carried;
 use super::stripes::peer_of;
 use crate::base::{Peer, PeerMap, Result};
-use crate::link::{Card, Events, Head, Link, Payload, Rail, Rating, Remote, Sink, garbled, unpack_frames};
+use crate::link::{
+    Card, Events, Grant, Head, Link, Payload, Rail, Rating, Remote, Sink, garbled, unpack_frames,
+};
 use crate::memory::Region;
 
 /// Reliable channels over a link.
@@ -38,6 +42,7 @@ enum Errand {
     Farewell,
     Echo(Rail),
     Reset(Rail),
+    Disown(Rail, u64),
     Deal,
 }
 
@@ -79,12 +84,16 @@ impl<S: Sink> Events for Arrivals<'_, S> {
             bytes.split_at_checked(HEADER_BYTES).ok_or_else(|| garbled(peer, "a short packet"))?;
         let header: Header = bytemuck::pod_read_unaligned(header);
         match header.kind {
-            FRAMES | CARD | FAREWELL | ACKNOWLEDGEMENT => {
+            FRAMES | CARD | FAREWELL | STRAY | ACKNOWLEDGEMENT => {
                 let known = all.get_or_insert_with(peer, || Correspondent::new(peer));
                 known.channel.receive(peer, header, body, spares, |kind, body| {
                     let errand = match kind {
                         FRAMES => return unpack_frames(peer, body, self.sink),
                         CARD => Errand::Learn(Box::new(Card::decode(body)?.masked(&host.card().key))),
+                        STRAY => match bytemuck::try_pod_read_unaligned::<[u64; 2]>(body) {
+                            Ok([rail, epoch]) => Errand::Disown(Rail(rail as u8), epoch),
+                            Err(_) => return Err(garbled(peer, "a notice of the wrong length")),
+                        },
                         _ => Errand::Farewell,
                     };
                     errands.push((peer, errand));
@@ -110,6 +119,11 @@ impl<S: Sink> Events for Arrivals<'_, S> {
 
     fn down(&mut self, peer: Peer, rail: Rail, cause: &str) {
         self.peers.change(peer, |known, host| known.fail(rail, cause, host));
+    }
+
+    fn stray(&mut self, peer: Peer, rail: Rail, epoch: u64) {
+        let notice = [rail.0.into(), epoch];
+        self.peers.change(peer, |known, _| known.channel.push_packet(STRAY, bytemuck::bytes_of(&notice)));
     }
 
     fn read_ended(&mut self, token: u64, whole: bool) {
@@ -212,17 +226,24 @@ impl<L: Link> Network<L> {
         self.link.expose(peer, (rails != 0).then_some(rails)?, region)
     }
 
+    /// The way to what `peer` has granted, while RDMA carries its traffic.
+    pub(super) fn aim(&mut self, peer: Peer, grant: &Grant) -> Option<Remote> {
+        self.peers.all.get(peer).filter(|known| known.paths.is_known() && !known.uses_tcp())?;
+        self.link.aim(peer, grant)
+    }
+
     pub(super) fn read(
         &mut self,
         peer: Peer,
         remote: Remote,
         region: Region,
         token: u64,
+        is_write: bool,
         sink: &mut impl Sink,
     ) -> Result<bool> {
         self.peers.change(peer, |known, _| {
             known.paths.meters().for_each(|meter| meter.age());
-            known.stripes.add(remote, region, token);
+            known.stripes.add(remote, region, token, is_write);
         });
         self.run_errands(sink).map(|()| true)
     }
@@ -259,6 +280,7 @@ impl<L: Link> Network<L> {
                 Errand::Echo(rail) => _ = self.link.send(peer, rail, &probe(ECHO))?,
                 Errand::Farewell => self.peers.change(peer, |known, _| known.hear_farewell()),
                 Errand::Reset(rail) => self.link.reset(peer, rail),
+                Errand::Disown(rail, epoch) => self.link.disown(peer, rail, epoch),
                 Errand::Deal => {
                     let known = self.peers.all.get_mut(peer).expect("its errands go when it is removed");
                     known.stripes.deal(

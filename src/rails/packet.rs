@@ -16,6 +16,8 @@ pub const ACKNOWLEDGEMENT: u8 = 3;
 pub const PING: u8 = 4;
 /// Answers a ping on the same rail, at the same length.
 pub const ECHO: u8 = 5;
+/// A rail and an epoch follow, whose writes must not land after the next frames. It is numbered.
+pub const STRAY: u8 = 6;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

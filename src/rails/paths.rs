@@ -30,6 +30,8 @@ pub struct Carried {
     pub received: Traffic,
     /// Stripes that this end has read.
     pub read: Traffic,
+    /// Those that it has written.
+    pub written: Traffic,
 }
 
 pub struct Path {

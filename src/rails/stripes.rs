@@ -2,6 +2,7 @@
 //!
 //! A rail has only a few stripes under way, so its share follows its rate as that changes, and a failure
 //! costs little. A stripe that fails is read again; a read that cannot go on ends, and its message is copied.
+//! A write goes the same way, but ends with its first failure: a second try could be overtaken by the first.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -32,6 +33,7 @@ struct Read {
     /// How many of its parts wait or are under way.
     parts: usize,
     is_whole: bool,
+    is_write: bool,
 }
 
 #[derive(Clone)]
@@ -66,8 +68,8 @@ impl Stripes {
         !self.waiting.is_empty()
     }
 
-    pub fn add(&mut self, remote: Remote, region: Region, token: u64) {
-        let read = self.reads.insert(Read { remote, region, token, parts: 1, is_whole: true });
+    pub fn add(&mut self, remote: Remote, region: Region, token: u64, is_write: bool) {
+        let read = self.reads.insert(Read { remote, region, token, parts: 1, is_whole: true, is_write });
         self.waiting.push_back(Part { read, range: 0..region.bytes(), tries: 0 });
         self.waiting_bytes += region.bytes();
     }
@@ -95,7 +97,8 @@ impl Stripes {
                 part.range.end = part.range.start + bytes;
             }
             let token = u64::from(peer.0) << 32 | self.under_way.vacant_key() as u64;
-            if !link.read(peer, rail, read.remote, read.region, part.range.clone(), token)? {
+            let start = if read.is_write { Link::write } else { Link::read };
+            if !start(link, peer, rail, read.remote, read.region, part.range.clone(), token)? {
                 read.remote.rails &= !(1 << rail.0);
                 continue;
             }
@@ -112,11 +115,14 @@ impl Stripes {
     pub fn end(&mut self, token: u64, whole: bool, paths: &mut Paths, now: Duration, sink: &mut impl Sink) {
         let Some((rail, part)) = self.under_way.try_remove(token as u32 as usize) else { return };
         paths.get_mut(rail).expect("a rail is never forgotten").meter.end(part.range.len(), whole, now);
+        let is_write = self.reads[part.read].is_write;
         if whole {
             self.progress = self.progress.wrapping_add(1);
-            paths.tally(rail, |carried| carried.read.count(part.range.len()));
+            paths.tally(rail, |it| {
+                if is_write { &mut it.written } else { &mut it.read }.count(part.range.len())
+            });
         }
-        if whole || part.tries + 1 == TRIES {
+        if whole || is_write || part.tries + 1 == TRIES {
             return self.end_part(part.read, whole, sink);
         }
         self.waiting_bytes += part.range.len();

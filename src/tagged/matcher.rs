@@ -123,6 +123,12 @@ impl<R: Copy, M> Matcher<R, M> {
         self.posted.arrivals()
     }
 
+    /// Grows with each message that is kept.
+    #[inline(always)]
+    pub fn arrivals(&self) -> u64 {
+        self.unexpected.arrivals()
+    }
+
     /// Whether a receive can be posted without taking more memory.
     #[inline(always)]
     pub fn has_room(&self) -> bool {

@@ -13,6 +13,7 @@ mod peers;
 mod queue;
 mod recall;
 mod receiving;
+mod remote;
 mod requests;
 mod sending;
 mod wire;

@@ -103,6 +103,9 @@ impl Sink for State {
     }
 
     fn read_ended(&mut self, token: u64, whole: bool) {
+        if let Some(id) = super::remote::request_of(token) {
+            return self.requests.finish(id, if whole { Status::EMPTY } else { Status::CANCELLED });
+        }
         let place = token as usize;
         let transfer = &mut self.transfers[place];
         let (peer, send) = (transfer.from.peer, transfer.reading.take().expect("a read ends once"));

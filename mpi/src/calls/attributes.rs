@@ -1,4 +1,4 @@
-//! Attributes of communicators and datatypes.
+//! Attributes of communicators, datatypes and windows.
 
 use super::*;
 use crate::objects::attributes::{self, CopyFunction, DeleteFunction};
@@ -68,6 +68,29 @@ pub fn type_set_attr(datatype: DatatypeHandle, key: c_int, value: usize) -> Resu
 
 pub fn type_delete_attr(datatype: DatatypeHandle, key: c_int) -> Result {
     datatype.share()?.attributes.delete(key)
+}
+
+pub fn win_free_keyval(key: &Cell<c_int>) -> Result {
+    free_keyval(MPI_WIN_NULL, key)
+}
+
+pub fn win_get_attr(win: WinHandle, key: c_int, value: &Cell<usize>, flag: &Flag) -> Result {
+    let window = win.get()?;
+    report(
+        window
+            .predefined_attribute(key)
+            .map_or_else(|| window.attributes.get(key), |found| Ok(Some(found)))?,
+        value,
+        flag,
+    )
+}
+
+pub fn win_set_attr(win: WinHandle, key: c_int, value: usize) -> Result {
+    win.share()?.attributes.set(key, value)
+}
+
+pub fn win_delete_attr(win: WinHandle, key: c_int) -> Result {
+    win.share()?.attributes.delete(key)
 }
 
 /// The copy function that passes a value on as it is.

@@ -121,11 +121,8 @@ pub fn wtick() -> f64 {
 }
 
 pub fn alloc_mem(size: i64, info: InfoHandle, base: &Cell<usize>) -> Result {
-    const CACHE_LINE: usize = 64;
     let (heap, size) = (engine()?.heap(), argument::size(size, "size")?);
-    let hint = info.hints()?.text("mpi_minimum_memory_alignment").and_then(|text| text.parse::<usize>().ok());
-    let alignment = hint.filter(|hint| hint.is_power_of_two()).unwrap_or(0).max(CACHE_LINE);
-    let layout = Layout::from_size_align(size, alignment);
+    let layout = Layout::from_size_align(size, info.hints()?.alignment());
     let layout = layout.map_err(|_| failure!(MPI_ERR_NO_MEM, "{size} bytes do not fit the address space"))?;
     base.set(heap.reserve(layout)?.expose_provenance().get());
     Ok(())

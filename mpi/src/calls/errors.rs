@@ -57,6 +57,24 @@ pub fn session_call_errhandler(session: SessionHandle, code: c_int) -> Result {
     session.get().and_then(|_| Err(requested(code)))
 }
 
+pub fn win_create_errhandler(function: Option<WinErrhandlerFunction>, new: New) -> Result {
+    create(function, MPI_WIN_NULL, new)
+}
+
+pub fn win_set_errhandler(win: WinHandle, handler: ErrhandlerHandle) -> Result {
+    *lock(&win.get()?.handler) = handler.get_for(MPI_WIN_NULL)?;
+    Ok(())
+}
+
+pub fn win_get_errhandler(win: WinHandle, handler: New) -> Result {
+    handler.set(lock(&win.get()?.handler).lend()?);
+    Ok(())
+}
+
+pub fn win_call_errhandler(win: WinHandle, code: c_int) -> Result {
+    win.get().and_then(|_| Err(requested(code)))
+}
+
 pub fn errhandler_free(handler: &Cell<ErrhandlerHandle>) -> Result {
     handler.get().free()?;
     handler.set(MPI_ERRHANDLER_NULL);

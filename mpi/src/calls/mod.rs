@@ -4,6 +4,7 @@
 //! and a string as bytes. It returns a failure, and its entry point calls the error handler.
 #![allow(clippy::too_many_arguments, reason = "MPI sets the parameters")]
 
+pub mod accesses;
 pub mod attributes;
 mod blocks;
 pub mod buffers;
@@ -15,6 +16,7 @@ pub mod constructors;
 pub mod datatypes;
 pub mod decoding;
 pub mod environment;
+pub mod epochs;
 pub mod errors;
 pub mod forms;
 pub mod fortran;
@@ -32,6 +34,7 @@ pub mod send;
 pub mod sessions;
 pub mod status;
 pub mod topologies;
+pub mod windows;
 
 use std::cell::Cell;
 use std::ffi::c_int;

@@ -73,7 +73,7 @@ pub fn forget_all() {
     SHORTCUTS.close();
 }
 
-/// Who handles an error of `owner`, and the handle that it is told. An owner is a communicator, a session,
+/// Who handles an error of `owner`, and the handle that it is told. An owner is a communicator, a window, a session,
 /// a session's group, or the handler itself that a constructor was given.
 ///
 /// Without a valid one it is `MPI_COMM_SELF`, as MPI-4 has it; but where the program has set no handler there
@@ -83,6 +83,7 @@ pub fn handler_for(owner: CommHandle) -> (CommHandle, Errhandler) {
     let session = SessionHandle::get(owner.cast()).ok().or_else(|| GroupHandle::session(owner.cast()));
     let found = match (session, ErrhandlerHandle::get(owner.cast())) {
         _ if owner.local().is_ok() => set(owner),
+        _ if let Ok(window) = WinHandle::get(owner.cast()) => Some((owner, lock(&window.handler).clone())),
         (Some(session), _) => Some((session.handle.cast(), lock(&session.handler).clone())),
         (_, Ok(handler)) => Some((handler.null_owner(), handler)),
         _ => set(MPI_COMM_SELF).or_else(|| set(MPI_COMM_WORLD)),

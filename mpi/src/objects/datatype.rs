@@ -100,7 +100,7 @@ impl Type {
         Ok(*made.entry(key).or_insert(handle))
     }
 
-    fn is_predefined(&self) -> bool {
+    pub fn is_predefined(&self) -> bool {
         !matches!(self.origin, Origin::Derived { .. })
     }
 
@@ -118,11 +118,17 @@ impl DatatypeHandle {
         PREDEFINED.iter().find(|entry| entry.element == Some(element)).expect("each has a handle").handle
     }
 
+    /// What it is, if it has a name.
+    #[inline(always)]
+    pub fn element(self) -> Option<Element> {
+        let entry = &PREDEFINED[self.place()];
+        entry.element.filter(|_| entry.handle == self)
+    }
+
     #[inline]
     fn predefined(self) -> Option<&'static Arc<Type>> {
         static TYPES: [OnceLock<Arc<Type>>; Element::ALL.len()] = [const { OnceLock::new() }; _];
-        let entry = &PREDEFINED[self.place()];
-        let element = entry.element.filter(|_| entry.handle == self)?;
+        let element = self.element()?;
         Some(
             TYPES[element as usize]
                 .get_or_init(|| Type::new(element.into(), Origin::Named, self, element.name(), true)),

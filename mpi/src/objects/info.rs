@@ -60,6 +60,13 @@ impl Info {
         str::from_utf8(self.get(key.as_bytes())?).ok().map(str::trim)
     }
 
+    /// What the start of memory that is allocated with these hints must be a multiple of.
+    pub fn alignment(&self) -> usize {
+        const CACHE_LINE: usize = 64;
+        let hint = self.text("mpi_minimum_memory_alignment").and_then(|text| text.parse::<usize>().ok());
+        hint.filter(|hint| hint.is_power_of_two()).unwrap_or(0).max(CACHE_LINE)
+    }
+
     pub fn register(self) -> Result<InfoHandle> {
         INFOS.insert(Mutex::new(self))
     }

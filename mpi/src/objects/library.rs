@@ -169,6 +169,7 @@ pub fn finalize() -> Result {
     }
     let outcome = leave();
     communicator::forget_all();
+    super::window::forget_all();
     PHASE.store(FINALIZED, Release);
     outcome
 }

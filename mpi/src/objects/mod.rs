@@ -17,6 +17,7 @@ mod registry;
 pub mod request;
 pub mod session;
 pub mod tracked;
+pub mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -5,11 +5,12 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use tagrail::datatype::{Operation, Operator, Reduction};
+use tagrail::window::Change;
 
 use super::registry::Registry;
 use crate::abi::*;
 use crate::argument::Buffer;
-use crate::failure::{Result, ensure};
+use crate::failure::{Result, ensure, failure};
 
 static CUSTOM: Registry<Custom, OpHandle> = Registry::new("operation", MPI_ERR_OP, MPI_OP_NULL);
 
@@ -65,6 +66,19 @@ impl OpHandle {
             MPI_MAXLOC => Operator::MaxLocation,
             _ => return None,
         })
+    }
+
+    /// What it does to a window. The program's own functions cannot run there.
+    #[inline(always)]
+    pub fn change(self) -> Result<Change> {
+        match self {
+            MPI_REPLACE => Ok(Change::Replace),
+            MPI_NO_OP => Ok(Change::Keep),
+            _ => self
+                .operator()
+                .map(Change::Reduce)
+                .ok_or_else(|| failure!(MPI_ERR_OP, "a window takes only predefined operations")),
+        }
     }
 
     fn is_for_windows(self) -> bool {

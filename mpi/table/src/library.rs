@@ -79,7 +79,7 @@ pub fn entries(table: &Table) -> String {
 /// The parameter that leads to the handler of the function's errors.
 fn owner(function: &Function) -> Option<&str> {
     let first = |base| function.parameters.iter().find(|(_, kind)| kind.is(base)).map(|&(name, _)| name);
-    ["Comm", "Session", "Errhandler", "Group"].into_iter().find_map(first)
+    ["Comm", "Win", "Session", "Errhandler", "Group"].into_iter().find_map(first)
 }
 
 fn comm_position(function: &Function) -> Option<usize> {

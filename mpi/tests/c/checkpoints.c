@@ -4,7 +4,7 @@
 #include <mpi-ext.h>
 
 enum { LONG = 300000, SENDS = 3 };
-static int late, calls, data[2 * LONG];
+static int late, calls, spare[2], data[2 * LONG];
 
 static int prepare(void *state) { return ++*(int *)state, MPIX_Checkpoint_protect("late", &late, sizeof late); }
 static int count(void *state) { return *(int *)state += 10, MPI_SUCCESS; }
@@ -44,6 +44,14 @@ static void save(MPI_Comm comm) {
   FAILS(MPI_ERR_OTHER, "MPI_COMM_WORLD (posted receive from any rank, tag 5", MPIX_Checkpoint());
   MPI_Cancel(&pending);
   MPI_Wait(&pending, MPI_STATUS_IGNORE);
+  MPI_Psend_init(data, 2, 1, MPI_INT, right, 0, WORLD, MPI_INFO_NULL, &pending);
+  MPI_Start(&pending);
+  FAILS(MPI_ERR_OTHER, "partitioned", MPIX_Checkpoint());
+  MPI_Request partner;
+  MPI_Precv_init(spare, 2, 1, MPI_INT, left, 0, WORLD, MPI_INFO_NULL, &partner);
+  MPI_Start(&partner);
+  MPI_Pready_range(0, 1, pending);
+  MPI_Wait(&pending, MPI_STATUS_IGNORE), MPI_Wait(&partner, MPI_STATUS_IGNORE);
   MPIX_Checkpoint_hooks("test", refuse, NULL, NULL, rank == size - 1 ? &calls : NULL);
   FAILS(MPI_ERR_IO, "the hook `test` failed", MPIX_Checkpoint());
 

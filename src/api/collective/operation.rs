@@ -49,10 +49,10 @@ pub enum Reduce {
 #[derive(Clone, Debug)]
 pub struct Operation<T>(pub(super) Result<Reduction>, PhantomData<fn(T, T) -> T>);
 
-impl<T: Number> From<Reduce> for Operation<T> {
+impl Reduce {
     #[inline]
-    fn from(reduce: Reduce) -> Self {
-        let operator = match reduce {
+    pub(in crate::api) fn operator(self) -> Operator {
+        match self {
             Reduce::Sum => Operator::Sum,
             Reduce::Product => Operator::Product,
             Reduce::Min => Operator::Min,
@@ -60,8 +60,14 @@ impl<T: Number> From<Reduce> for Operation<T> {
             Reduce::BitAnd => Operator::BitAnd,
             Reduce::BitOr => Operator::BitOr,
             Reduce::BitXor => Operator::BitXor,
-        };
-        Self(Reduction::new(operator, &T::ELEMENT.into()), PhantomData)
+        }
+    }
+}
+
+impl<T: Number> From<Reduce> for Operation<T> {
+    #[inline]
+    fn from(reduce: Reduce) -> Self {
+        Self(Reduction::new(reduce.operator(), &T::ELEMENT.into()), PhantomData)
     }
 }
 

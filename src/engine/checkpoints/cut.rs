@@ -1,5 +1,7 @@
 //! Brings the job's messages to a standstill, and lists those that this rank is to save.
 
+use std::sync::Arc;
+
 use super::Council;
 use crate::base::{ContextId, Error, ErrorKind, LaneId, Result, lock};
 use crate::checkpoint::{Contents, SavedMessage, SavedSend};
@@ -11,6 +13,7 @@ impl Engine {
     /// Afterwards no frame of the program's is under way, and each message is whole at its receiver or at its sender.
     pub(super) fn stand_still(&self) -> Result<()> {
         self.drain_channels()?;
+        self.await_retired_windows()?;
         let is_filling = || self.core.lanes.iter().any(|cell| cell.lock().tagged.is_filling());
         self.wait_until(|| Ok((!is_filling()).then_some(())))?;
         // The senders have yet to hear which data has been taken.
@@ -58,7 +61,9 @@ impl Engine {
                 None => None,
             }
         });
-        listed.or(unlisted).map_or(Ok(()), |what| {
+        let partitioned =
+            (Arc::strong_count(&self.core.rounds) > 1).then(|| "an unfinished partitioned message".into());
+        self.open_epoch().or(listed).or(partitioned).or(unlisted).map_or(Ok(()), |what| {
             Err(Error::new(ErrorKind::State, format!("a checkpoint cannot hold {what}; complete it first")))
         })
     }

@@ -32,7 +32,7 @@ static IS_ASKED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 pub enum Moment {
     /// Before a checkpoint. An error calls it off on all ranks.
     Prepare,
-    /// After a checkpoint, whether it was taken or not, if the hook has prepared for it.
+    /// After a checkpoint, whether it was taken or not.
     Continue,
     /// After a checkpoint has been restored.
     Restart,
@@ -65,7 +65,7 @@ impl Turn {
     fn report(&mut self) -> Result<()> {
         self.failure
             .take()
-            .map_or(Ok(()), |error| Err(error.about("the checkpoint in the background failed")))
+            .map_or(Ok(()), |error| Err(error.about("the earlier checkpoint in the background failed")))
     }
 }
 
@@ -75,6 +75,10 @@ struct Store {
     directory: Option<Directory>,
     /// What a restore would load, once a question has made the ranks choose.
     chosen: Option<Option<restore::Chosen>>,
+    /// Why the last restore failed. New checkpoints would push out those that it could not use.
+    refusal: Option<Error>,
+    /// Whether this run has saved or restored, and so has had the messages of a checkpoint.
+    has_run: bool,
     /// Kept, since fresh pages take longer than the copy itself.
     copy: Vec<u8>,
 }
@@ -117,8 +121,11 @@ impl Checkpoints {
     }
 }
 
-fn run_hook((name, hook): &(String, Hook), moment: Moment) -> Result<()> {
-    hook(moment).map_err(|error| error.about(format_args!("the hook `{name}` failed at {moment:?}")))
+/// Runs all of them, even after an error: on other ranks they may be waiting for this one's.
+fn run_hooks<'a>(hooks: impl Iterator<Item = &'a (String, Hook)>, moment: Moment) -> Result<()> {
+    let failed =
+        |name: &str, error: Error| error.about(format_args!("the hook `{name}` failed at {moment:?}"));
+    hooks.map(|(name, hook)| hook(moment).map_err(|error| failed(name, error))).fold(Ok(()), Result::and)
 }
 
 impl Engine {

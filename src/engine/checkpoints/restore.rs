@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 
-use super::{Council, Moment, Store, run_hook};
+use super::{Council, Moment, Store, run_hooks};
 use crate::base::{ContextId, Error, ErrorKind, LANES, LaneId, Peer, Result, lock};
 use crate::checkpoint::{CHUNK_BYTES, Contents, Generation, Reader, SavedRegion, fault};
 use crate::datatype::{Operator, Target};
@@ -40,12 +40,27 @@ impl Engine {
         &self,
         rooms: impl FnOnce(&[SavedRegion]) -> Result<BTreeMap<String, Target>>,
     ) -> Result<bool> {
+        let _turn = self.core.checkpoints.take_turn()?;
+        let mut store = lock(&self.core.checkpoints.store);
+        lock(&self.core.checkpoints.roll).fix();
+        let chosen = self.choose(&mut store);
+        if let (Ok(Some(Chosen { contents, .. })), true) = (&chosen, store.has_run) {
+            let message = "this run has had the checkpoint's messages already; only a new run can restore it";
+            let is_fresh = contents.messages.is_empty().then_some(());
+            Council::of_program(self).agree(is_fresh.ok_or_else(|| Error::new(ErrorKind::State, message)))?;
+        }
+        let outcome = chosen.and_then(|chosen| chosen.map(|chosen| self.resume(chosen, rooms)).transpose());
+        store.refusal = outcome.clone().err();
+        store.has_run |= matches!(outcome, Ok(Some(())));
+        Ok(outcome?.is_some())
+    }
+
+    fn resume(
+        &self,
+        Chosen { generation, mut reader, contents }: Chosen,
+        rooms: impl FnOnce(&[SavedRegion]) -> Result<BTreeMap<String, Target>>,
+    ) -> Result<()> {
         let (checkpoints, council) = (&self.core.checkpoints, Council::of_program(self));
-        let _turn = checkpoints.take_turn()?;
-        let Some(Chosen { generation, mut reader, contents }) = self.choose(&mut lock(&checkpoints.store))?
-        else {
-            return Ok(false);
-        };
         let plan = rooms(&contents.regions).and_then(|rooms| {
             Ok((line_up(rooms, &contents.regions)?, lock(&checkpoints.roll).restore(&contents)?))
         });
@@ -55,13 +70,13 @@ impl Engine {
         // No rank sends anew before all saved messages are in place.
         council.agree(self.reinstate(&contents, payloads, &contexts))?;
         checkpoints.restart_interval();
-        Ok(true)
+        Ok(())
     }
 
     /// Runs the hooks after a restore that has loaded a checkpoint. All ranks call it.
     pub fn announce_restart(&self) -> Result<()> {
         let hooks = self.core.checkpoints.hooks();
-        Council::of_program(self).agree(hooks.iter().try_for_each(|hook| run_hook(hook, Moment::Restart)))
+        Council::of_program(self).agree(run_hooks(hooks.iter(), Moment::Restart))
     }
 
     fn choose(&self, store: &mut Store) -> Result<Option<Chosen>> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::SystemTime;
 
 use super::cut::disturbed;
-use super::{Council, IS_ASKED, Moment, Store, run_hook};
+use super::{Council, IS_ASKED, Moment, Store, run_hooks};
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::checkpoint::{CHUNK_BYTES, Contents, Generation, Manifest, SavedRegion, Writer};
 use crate::datatype::{Operator, Source};
@@ -39,21 +39,21 @@ impl Engine {
         regions: impl FnOnce() -> Result<BTreeMap<String, Source>>,
     ) -> Result<()> {
         // As at a fork, the newest hook prepares first: it may rest on the older ones.
-        let (hooks, mut prepared) = (self.core.checkpoints.hooks(), 0);
-        let ready =
-            hooks.iter().rev().try_for_each(|hook| run_hook(hook, Moment::Prepare).map(|()| prepared += 1));
-        let saved = self.save(pace, ready.and_then(|()| regions()));
-        hooks[hooks.len() - prepared..]
-            .iter()
-            .map(|hook| run_hook(hook, Moment::Continue))
-            .fold(saved, Result::and)
+        let hooks = self.core.checkpoints.hooks();
+        let regions = run_hooks(hooks.iter().rev(), Moment::Prepare).and_then(|()| regions());
+        let earlier = self.await_checkpoint();
+        let saved = self.save(pace, regions);
+        saved.and(Council::of_program(self).agree(run_hooks(hooks.iter(), Moment::Continue).and(earlier)))
     }
 
     fn save(&self, pace: Pace, regions: Result<BTreeMap<String, Source>>) -> Result<()> {
         let (checkpoints, council) = (&self.core.checkpoints, Council::of_program(self));
         let mut turn = checkpoints.take_turn()?;
-        let regions = turn.report().and(regions);
         let mut store = lock(&checkpoints.store);
+        store
+            .refusal
+            .clone()
+            .map_or(Ok(()), |error| Err(error.about("no checkpoint is taken after a failed restore")))?;
         self.stand_still()?;
         let mut contents = Contents { rank: self.me().0, ..Contents::default() };
         let (checked, held) =
@@ -69,7 +69,7 @@ impl Engine {
         // From here on, trying again at once would fail again.
         IS_ASKED.store(false, Relaxed);
         checkpoints.restart_interval();
-        store.chosen = None;
+        (store.chosen, store.has_run) = (None, true);
         let generation;
         (generation, contents.id) = council.hear(0, || {
             Ok((

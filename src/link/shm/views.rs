@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use tagrail_sys::mapping::Mapping;
 
 use super::door::Door;
+use super::segment::{Header, Shared};
 use crate::base::{Error, Peer, Result};
 use crate::boot::Boot;
 use crate::link::{Card, Remote, garbled};
@@ -21,10 +22,10 @@ pub struct NodeMemory {
 }
 
 /// A buffer in a neighbour's heap.
-#[derive(Debug)]
 pub struct View {
     region: Region,
     _mapping: Arc<Mapping>,
+    owner: Shared<Header>,
 }
 
 impl Door {
@@ -61,7 +62,7 @@ impl NodeMemory {
         let mapping = mapping.map_err(|cause| Error::system(&format!("map the memory of {peer}"), cause))?;
         // SAFETY: the view keeps the range mapped, and its owner leaves it alone until the readers are done.
         let region = unsafe { Region::new(mapping.start().as_ptr().add(address as usize), bytes) };
-        Ok(View { region, _mapping: mapping })
+        Ok(View { region, _mapping: mapping, owner: contact.segment.header() })
     }
 }
 
@@ -69,6 +70,17 @@ impl View {
     /// Its bytes, for as long as it lives.
     pub fn region(&self) -> Region {
         self.region
+    }
+
+    /// Wakes its owner, if that sleeps in a wait.
+    pub fn ring(&self) {
+        self.owner.bell.0.ring();
+    }
+}
+
+impl std::fmt::Debug for View {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.region.fmt(f)
     }
 }
 

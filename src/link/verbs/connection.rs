@@ -12,6 +12,7 @@ use super::pairing::Way;
 use super::pins::Pin;
 use super::reads::Read;
 use super::timer::Timer;
+use crate::memory::Region;
 
 /// After this many sends with no answer and no completion, frames start to share packets.
 const BURST: u32 = 3;
@@ -39,11 +40,18 @@ pub enum Phase {
 pub enum Held<D: Device> {
     Nothing,
     Buffer(u32),
-    /// A piece of a read. The last has the read's token.
+    /// A piece of a read or a write. The last has the token.
     Read {
-        pin: Arc<Pin<D>>,
+        place: Place<D>,
         token: Option<u64>,
     },
+}
+
+/// This end's memory for such a piece.
+pub enum Place<D: Device> {
+    Pinned(#[expect(dead_code, reason = "only held")] Arc<Pin<D>>),
+    /// A buffer, and where its bytes go afterwards.
+    Pool(u32, Region),
 }
 
 pub struct Connection<D: Device> {
@@ -64,6 +72,7 @@ pub struct Connection<D: Device> {
     /// Whether it is a new attempt after a failure, and has yet to complete any data.
     pub is_on_trial: bool,
     pub has_carried_data: bool,
+    pub has_written: bool,
     pub said_goodbye: bool,
     pub heard_goodbye: bool,
     /// Whether it has failed, and the other end has yet to confirm that.
@@ -97,6 +106,7 @@ impl<D: Device> Connection<D> {
             is_ripe: false,
             is_on_trial: false,
             has_carried_data: false,
+            has_written: false,
             said_goodbye: false,
             heard_goodbye: false,
             owes_reset: false,

@@ -13,6 +13,8 @@ pub struct Counters {
     pub received: Traffic,
     /// RDMA reads that were posted.
     pub read: Traffic,
+    /// RDMA writes that were posted.
+    pub written: Traffic,
     /// Everything posted to a send queue, each with its own call. On rxe that is a system call.
     pub work_requests: u64,
     /// Completions from send queues; each packet that arrives has one too.
@@ -34,11 +36,20 @@ pub struct Counters {
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            sent, received, read, work_requests, send_completions, refills, arms, registrations, ..
+            sent,
+            received,
+            read,
+            written,
+            work_requests,
+            send_completions,
+            refills,
+            arms,
+            registrations,
+            ..
         } = self;
         write!(
             f,
-            "{} packets sent ({} bytes), {} received ({} bytes), {} reads ({} bytes); \
+            "{} packets sent ({} bytes), {} received ({} bytes), {} reads ({} bytes), {} writes ({} bytes); \
              {work_requests} work requests, {send_completions} send completions, {refills} refills, {arms} arms, \
              {registrations} registrations; connections: {} opened, {} closed, {} broken",
             sent.messages,
@@ -47,6 +58,8 @@ impl fmt::Display for Counters {
             received.bytes,
             read.messages,
             read.bytes,
+            written.messages,
+            written.bytes,
             self.opened,
             self.closed,
             self.broken,

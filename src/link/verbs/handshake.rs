@@ -242,7 +242,7 @@ impl<D: Device> Verbs<D> {
         self.is_unsettled = true;
     }
 
-    fn hear_reset(&mut self, track: Track, epoch: u64) {
+    pub(super) fn hear_reset(&mut self, track: Track, epoch: u64) {
         let Some(contact) = self.contacts.get_mut(track) else { return };
         contact.epoch = contact.epoch.max(epoch);
         contact.knock.take_if(|hello| hello.epoch <= epoch);

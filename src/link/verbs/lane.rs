@@ -11,7 +11,7 @@ use tagrail_sys::verbs::{Batch, Completion, CompletionQueue, Device, Event, Stat
 
 use super::adapter::Adapter;
 use super::admission::Line;
-use super::connection::{Connection, Held, Phase};
+use super::connection::{Connection, Held, Phase, Place};
 use super::contact::{Contacts, Track};
 use super::counters::Counters;
 use super::post::Letter;
@@ -26,6 +26,7 @@ use crate::link::Events;
 pub enum Notice {
     Broken(Track),
     Down(Track, String),
+    Stray(Track, u64),
     ReadEnded { token: u64, whole: bool },
 }
 
@@ -182,8 +183,13 @@ impl<D: Device> Verbs<D> {
                 Held::Buffer(buffer) => {
                     station(&mut self.stations, connection.device).free_sends.push(buffer)
                 }
-                Held::Read { pin, token } => {
-                    drop(pin);
+                Held::Read { place, token } => {
+                    if let Place::Pool(buffer, into) = place {
+                        let station = station(&mut self.stations, connection.device);
+                        into.write(0, station.pool.contents(buffer, into.bytes()));
+                        station.free_sends.push(buffer);
+                    }
+                    drop(place);
                     connection.reads_posted -= 1;
                     token.into_iter().for_each(|token| events.read_ended(token, true));
                 }
@@ -223,6 +229,7 @@ impl<D: Device> Verbs<D> {
                 match notice {
                     Notice::Broken(Track { peer, rail }) => events.broken(peer, rail),
                     Notice::Down(Track { peer, rail }, cause) => events.down(peer, rail, &cause),
+                    Notice::Stray(Track { peer, rail }, epoch) => events.stray(peer, rail, epoch),
                     Notice::ReadEnded { token, whole } => events.read_ended(token, whole),
                 }
             }

@@ -9,9 +9,10 @@ use super::connection::{Held, Phase};
 use super::contact::Track;
 use super::lane::{Verbs, station};
 use super::pairing::{self, Way};
+use super::reads::add_key;
 use super::wire::{Endpoint, family};
 use crate::base::{Error, ErrorKind, Peer, Result};
-use crate::link::{Card, Events, Link, Rail, Rating, Remote, Tier};
+use crate::link::{Card, Events, Grant, Link, Rail, Rating, Remote, Tier};
 use crate::memory::Region;
 
 impl<D: Device> Verbs<D> {
@@ -121,7 +122,35 @@ impl<D: Device> Link for Verbs<D> {
         part: Range<usize>,
         token: u64,
     ) -> Result<bool> {
-        self.queue_read(Track { peer, rail }, remote, region, part, token)
+        self.queue_read(Track { peer, rail }, remote, region, part, token, false)
+    }
+
+    fn aim(&mut self, peer: Peer, grant: &Grant) -> Option<Remote> {
+        let mut remote = Remote { address: grant.address, ..Remote::default() };
+        for (rail, contact) in self.contacts.of(peer).enumerate() {
+            let device = contact.ways.front().map(|way| usize::from(way.remote.device));
+            if let Some(device) = device.filter(|device| grant.devices >> device & 1 != 0) {
+                add_key(&mut remote, rail, device, grant.keys[device]);
+            }
+        }
+        (remote.rails != 0).then_some(remote)
+    }
+
+    fn write(
+        &mut self,
+        peer: Peer,
+        rail: Rail,
+        remote: Remote,
+        region: Region,
+        part: Range<usize>,
+        token: u64,
+    ) -> Result<bool> {
+        self.queue_read(Track { peer, rail }, remote, region, part, token, true)
+    }
+
+    fn disown(&mut self, peer: Peer, rail: Rail, epoch: u64) {
+        self.hear_reset(Track { peer, rail }, epoch);
+        self.hand_over();
     }
 
     #[inline]

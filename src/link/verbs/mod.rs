@@ -28,6 +28,7 @@ pub use adapter::Adapter;
 pub use counters::Counters;
 pub use lane::Verbs;
 pub use ports::{DeviceSurvey, PortSurvey, Survey, survey};
+pub use reads::Registered;
 
 use crate::base::{Error, ErrorKind};
 

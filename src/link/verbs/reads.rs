@@ -1,4 +1,5 @@
-//! Rendezvous: exposing memory to a peer, and reading a peer's in pieces that the device allows.
+//! Exposing memory to a peer, and reading a peer's in pieces that the device allows. A write to a window is a read
+//! the other way.
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -9,15 +10,15 @@ use smallvec::SmallVec;
 use tagrail_sys::verbs::{Access, Device, Piece, Work};
 
 use super::adapter::Adapter;
-use super::connection::{Held, Phase};
+use super::connection::{Held, Phase, Place};
 use super::contact::Track;
 use super::counters::Counters;
-use super::lane::{Notice, Verbs};
+use super::lane::{Notice, Verbs, station};
 use super::pairing::Way;
 use super::pins::{Pin, Pins, Site};
 use super::wire::Endpoint;
 use crate::base::{Peer, Result};
-use crate::link::{RAILS, Rail, Remote};
+use crate::link::{Grant, PACKET_BYTES, RAILS, Rail, Remote};
 use crate::memory::Region;
 
 /// The longest piece. Each is registered while the one before it travels.
@@ -34,6 +35,18 @@ fn device_of_key(remote: &Remote, rail: Rail) -> u8 {
     (remote.key >> (DEVICE_BITS * u32::from(rail.0))) as u8 % Endpoint::DEVICES as u8
 }
 
+/// Lets `rail` use the `key` of one of the owner's devices.
+pub fn add_key(remote: &mut Remote, rail: usize, device: usize, key: u32) {
+    remote.key |= (device as u64) << (DEVICE_BITS * rail as u32);
+    remote.rails |= 1 << rail;
+    remote.rail_keys[rail] = key;
+}
+
+/// Keeps the keys of a [`Grant`] alive.
+pub struct Registered<D: Device = tagrail_sys::verbs::SystemDevice>(
+    #[expect(dead_code, reason = "only held")] Registrations<D>,
+);
+
 /// What is left of a read.
 #[derive(Clone, Copy)]
 pub struct Read {
@@ -44,6 +57,7 @@ pub struct Read {
     /// The receive's buffer, which is what a later transfer will use again.
     whole: Region,
     token: u64,
+    is_write: bool,
 }
 
 /// A region's registration for each of some rails.
@@ -96,6 +110,19 @@ impl<D: Device> Adapter<D> {
         Site { number, device: &self.devices[number].device, counters: &mut counters[number] }
     }
 
+    /// Lets peers read and write exactly `region`, on each device that can pin it.
+    pub fn grant(&self, region: Region) -> (Grant, Registered<D>) {
+        let mut grant = Grant { address: region.start().expose_provenance() as u64, ..Grant::default() };
+        let counters = &mut vec![Counters::default(); self.devices.len()];
+        let register = |number| {
+            let pin = self.pins.passing(&mut self.site(number, counters), region, Access::WINDOW)?;
+            (grant.keys[number], grant.devices) = (pin.keys.remote, grant.devices | 1 << number);
+            Some(pin)
+        };
+        let pins = (0..self.devices.len()).filter_map(register).collect();
+        (grant, Registered(pins))
+    }
+
     /// How many reads may be under way along `way`.
     pub(super) fn reads_allowed(&self, way: &Way) -> u8 {
         self.devices[self.device_of(way)]
@@ -124,9 +151,7 @@ impl<D: Device> Verbs<D> {
             let Some(way) = contact.ways.front().filter(|_| rails >> rail & 1 != 0) else { continue };
             let site = &mut self.adapter.site(self.adapter.device_of(way), &mut self.counters);
             let Some(pin) = self.exposures.pin(&self.adapter.pins, site, region) else { continue };
-            remote.key |= (site.number as u64) << (DEVICE_BITS * rail as u32);
-            remote.rails |= 1 << rail;
-            remote.rail_keys[rail] = pin.keys.remote;
+            add_key(&mut remote, rail, site.number, pin.keys.remote);
             pins.push(pin);
         }
         (remote.rails != 0).then_some(())?;
@@ -141,6 +166,7 @@ impl<D: Device> Verbs<D> {
         whole: Region,
         part: Range<usize>,
         token: u64,
+        is_write: bool,
     ) -> Result<bool> {
         let contact = &mut self.contacts[track];
         if self.adapter.reads_allowed(&contact.way()) == 0
@@ -155,6 +181,7 @@ impl<D: Device> Verbs<D> {
             region: whole.part(part.start, part.len()),
             whole,
             token,
+            is_write,
         });
         match contact.connection {
             Some(index) => self.post_reads(index),
@@ -176,8 +203,9 @@ impl<D: Device> Verbs<D> {
                 connection.reading = self.contacts[connection.track].reads.pop_front();
             }
             let Some(read) = connection.reading.filter(|_| !connection.is_dead()) else { return };
-            let is_full =
-                connection.reads_posted >= self.adapter.reads_allowed(&connection.way).max(1).into();
+            // A short write takes nothing of the other end, and pins nothing.
+            let is_full = !(read.is_write && read.region.bytes() <= PACKET_BYTES)
+                && connection.reads_posted >= self.adapter.reads_allowed(&connection.way).max(1).into();
             if is_full || !connection.has_room() {
                 return;
             }
@@ -205,24 +233,40 @@ impl<D: Device> Verbs<D> {
         }
         let (piece, rest) =
             (read.region.part(0, bytes), read.region.part(bytes, read.region.bytes() - bytes));
-        let pin = pins
-            .lasting(site, read.whole, piece, Access::TARGET)
-            .or_else(|| pins.passing(site, piece, Access::TARGET));
-        let Some(pin) = pin else { return false };
-        let into = Piece {
-            address: piece.start().expose_provenance() as u64,
-            bytes: bytes as u32,
-            key: pin.keys.local,
+        let station = station(&mut self.stations, number);
+        // A copy through the pool is much quicker than a registration.
+        let buffer =
+            (bytes <= PACKET_BYTES && !station.is_short_of_sends()).then(|| station.free_sends.pop());
+        let (local, place) = match buffer.flatten() {
+            Some(buffer) if read.is_write => {
+                (station.pool.fill_from(buffer, piece), Place::Pool(buffer, Region::EMPTY))
+            }
+            Some(buffer) => (station.pool.piece(buffer, bytes), Place::Pool(buffer, piece)),
+            None => {
+                let access = Access { local_write: !read.is_write, ..Access::TARGET };
+                let pin = pins
+                    .lasting(site, read.whole, piece, access)
+                    .or_else(|| pins.passing(site, piece, access));
+                let Some(pin) = pin else { return false };
+                let address = piece.start().expose_provenance() as u64;
+                (Piece { address, bytes: bytes as u32, key: pin.keys.local }, Place::Pinned(pin))
+            }
         };
-        let work = Work::Read { into, address: read.address, key: read.key };
+        let (work, counter) = match read {
+            Read { address, key, is_write: true, .. } => {
+                (Work::Write { from: local, address, key }, &mut site.counters.written)
+            }
+            Read { address, key, .. } => (Work::Read { into: local, address, key }, &mut site.counters.read),
+        };
+        counter.count(bytes);
         let address = read.address.wrapping_add(bytes as u64);
         connection.reading = (rest.bytes() > 0).then_some(Read { address, region: rest, ..read });
         let token = connection.reading.is_none().then_some(read.token);
         self.uses += 1;
         (connection.used, connection.has_carried_data) = (self.uses, true);
         connection.reads_posted += 1;
-        site.counters.read.count(bytes);
-        if let Err(cause) = connection.post(work, Held::Read { pin, token }, true, site.counters) {
+        connection.has_written |= read.is_write;
+        if let Err(cause) = connection.post(work, Held::Read { place, token }, true, site.counters) {
             self.fail(index, &cause);
         }
         true

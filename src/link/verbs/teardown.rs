@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tagrail_sys::verbs::{Completion, Device, ReliablePair, Status, Work};
 
-use super::connection::{Connection, Held, Phase};
+use super::connection::{Connection, Held, Phase, Place};
 use super::contact::Track;
 use super::lane::{Notice, Verbs, station};
 use super::timer::{Timer, backoff};
@@ -174,7 +174,8 @@ impl<D: Device> Verbs<D> {
 
     /// Keeps a flushed connection, and with it the end of its reads, until the other end is dead too.
     ///
-    /// If no rail carries that word, the reads may still be repeated: only this end wrote for them.
+    /// If no rail carries that word, the reads may still be repeated: only this end wrote for them. Writes are
+    /// reported as astray.
     fn await_confirmation(&mut self, index: usize) {
         let connection = &mut self.connections[index];
         connection.phase = Phase::Confirming;
@@ -226,21 +227,24 @@ impl<D: Device> Verbs<D> {
 
     /// Destroys a queue pair, and then releases what its work requests held.
     pub(super) fn bury(&mut self, index: usize) {
-        let Connection { pair, device, posted, reading, phase, heard_goodbye, .. } =
-            self.connections.remove(index);
+        let Connection {
+            pair, device, posted, reading, phase, heard_goodbye, has_written, track, epoch, ..
+        } = self.connections.remove(index);
         self.numbers.remove(&(device, pair.number()));
         if phase == Phase::Confirming && !heard_goodbye {
             self.adapter.devices[device].device.discard(pair);
         } else {
             drop(pair);
         }
+        if has_written && posted.iter().any(|held| matches!(held, Held::Read { .. })) {
+            self.notify(Notice::Stray(track, epoch));
+        }
         for held in posted {
-            match held {
-                Held::Buffer(buffer) => station(&mut self.stations, device).free_sends.push(buffer),
-                Held::Read { token: Some(token), .. } => {
-                    self.notify(Notice::ReadEnded { token, whole: false })
-                }
-                _ => {}
+            if let Held::Buffer(buffer) | Held::Read { place: Place::Pool(buffer, _), .. } = held {
+                station(&mut self.stations, device).free_sends.push(buffer);
+            }
+            if let Held::Read { token: Some(token), .. } = held {
+                self.notify(Notice::ReadEnded { token, whole: false });
             }
         }
         reading.into_iter().for_each(|read| self.give_up(read));

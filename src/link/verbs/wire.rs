@@ -42,7 +42,7 @@ impl Endpoint {
     /// The flag of a port whose work the kernel does.
     pub const IS_SOFTWARE: u8 = 2;
     /// The most devices of a rank.
-    pub const DEVICES: usize = 16;
+    pub const DEVICES: usize = crate::link::DEVICES;
 
     /// Equal for the rank's endpoints on one port.
     pub fn port(&self) -> (u8, u32) {

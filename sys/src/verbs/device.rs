@@ -242,6 +242,7 @@ impl Device for SystemDevice {
         let flag = |on: bool, flag: ibv_access_flags| if on { flag.0 as c_int } else { 0 };
         let flags = flag(access.local_write, ibv_access_flags::IBV_ACCESS_LOCAL_WRITE)
             | flag(access.remote_read, ibv_access_flags::IBV_ACCESS_REMOTE_READ)
+            | flag(access.remote_write, ibv_access_flags::IBV_ACCESS_REMOTE_WRITE)
             | flag(access.on_demand, ibv_access_flags::IBV_ACCESS_ON_DEMAND);
         // SAFETY: the caller lends the memory, and the registration depends on the domain alone.
         unsafe {

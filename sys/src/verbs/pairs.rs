@@ -94,7 +94,8 @@ impl Reliable {
         (attributes.qp_type, attributes.srq) = (ibv_qp_type::IBV_QPT_RC, receives.queue.get());
         (attributes.cap.max_send_wr, attributes.cap.max_inline_data) = (shape.depth, shape.inline_bytes);
         let mut pair = Pair::new(device, completions, receives.queue.clone(), attributes, tag)?;
-        let qp_access_flags = ibv_access_flags::IBV_ACCESS_REMOTE_READ.0;
+        let qp_access_flags =
+            (ibv_access_flags::IBV_ACCESS_REMOTE_READ | ibv_access_flags::IBV_ACCESS_REMOTE_WRITE).0;
         pair.enter(
             IBV_QPS_INIT,
             Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS,
@@ -164,6 +165,10 @@ impl ReliablePair for Reliable {
             Work::Read { into, address, key } => {
                 self.0.request.wr.rdma = rdma_t { remote_addr: address, rkey: key };
                 (ibv_wr_opcode::IBV_WR_RDMA_READ, into.into())
+            }
+            Work::Write { from, address, key } => {
+                self.0.request.wr.rdma = rdma_t { remote_addr: address, rkey: key };
+                (ibv_wr_opcode::IBV_WR_RDMA_WRITE, from.into())
             }
         };
         // SAFETY: inline bytes come from a slice.

@@ -92,21 +92,28 @@ pub struct Access {
     pub local_write: bool,
     /// Peers may read it.
     pub remote_read: bool,
+    /// Peers may write it.
+    pub remote_write: bool,
     /// Nothing is pinned, and the device follows the page tables. It needs [`Limits::pages_on_demand`].
     pub on_demand: bool,
 }
 
 impl Access {
     /// What a sender needs.
-    pub const SOURCE: Self = Self { local_write: false, remote_read: true, on_demand: false };
+    pub const SOURCE: Self = Self { local_write: false, ..Self::EITHER };
     /// What a receiver needs.
-    pub const TARGET: Self = Self { local_write: true, remote_read: false, on_demand: false };
+    pub const TARGET: Self = Self { remote_read: false, ..Self::EITHER };
     /// Both.
-    pub const EITHER: Self = Self { local_write: true, remote_read: true, on_demand: false };
+    pub const EITHER: Self = Self { remote_write: false, ..Self::WINDOW };
+    /// What a window needs.
+    pub const WINDOW: Self =
+        Self { local_write: true, remote_read: true, remote_write: true, on_demand: false };
 
     /// Whether it allows all that `other` does.
     pub fn covers(self, other: Self) -> bool {
-        self.local_write >= other.local_write && self.remote_read >= other.remote_read
+        self.local_write >= other.local_write
+            && self.remote_read >= other.remote_read
+            && self.remote_write >= other.remote_write
     }
 }
 
@@ -181,6 +188,15 @@ pub enum Work<'a> {
         /// Where the bytes land.
         into: Piece,
         /// Where they come from.
+        address: u64,
+        /// The other end's [`Keys::remote`].
+        key: u32,
+    },
+    /// Writes the other end's memory.
+    Write {
+        /// Where the bytes come from.
+        from: Piece,
+        /// Where they land.
         address: u64,
         /// The other end's [`Keys::remote`].
         key: u32,

@@ -88,8 +88,8 @@ fn another_rank_count_other_regions_and_a_newer_format_are_refused_and_harm_noth
     let shelf = with_two_generations();
     let refuses = |ranks, kind, words| {
         shelf.job(ranks).run(|world| {
-            says(load(world), kind, words);
             says(save(world, 3), kind, words);
+            says(load(world), kind, words);
             Ok(())
         })
     };
@@ -104,6 +104,8 @@ fn another_rank_count_other_regions_and_a_newer_format_are_refused_and_harm_noth
         refused(State::new(), "is not protected now");
         refused(State::new().vec("step", &mut more).slice("new", &mut room), "\"new\" was not saved");
         assert!(more == [9; 100] && room[..8] == [9; 8]);
+        says(save(world, 3), ErrorKind::Checkpoint, "after a failed restore");
+        assert_eq!(load(world)?, Some(2));
         says(world.checkpoint(State::new().slice("", &mut room)), ErrorKind::Argument, "1 to 255 bytes");
         Ok(())
     });
@@ -137,8 +139,7 @@ fn a_full_disk_and_a_limit_on_files_fail_on_all_ranks_and_leave_the_last_checkpo
             says(world.await_checkpoint(), ErrorKind::Checkpoint, "in the background failed");
         }
         says(save(world, 2), ErrorKind::Checkpoint, "No space left");
-        assert_eq!(load(world)?, Some(1));
-        save(world, 3)?;
+        assert_eq!(load(world)?, Some(2));
         assert_eq!(names(&directory()).len(), 3);
         setrlimit(Resource::Fsize, Rlimit { current: Some(1 << 20), maximum: None }).unwrap();
         says(world.checkpoint(State::new().vec("large", &mut large)), ErrorKind::Checkpoint, "ulimit -f");

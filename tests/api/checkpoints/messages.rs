@@ -121,6 +121,31 @@ fn they_need_their_communicator_and_find_it_beside_one_that_was_freed_later() {
 }
 
 #[test]
+fn they_find_their_communicator_whatever_was_made_and_freed_around_the_restore() {
+    for keeps_helper in [false, true] {
+        let shelf = Shelf::new();
+        for is_first in [true, false] {
+            shelf.job(2).run(|world| {
+                // Either only the first run makes it, or both have it until they have restored.
+                let helper =
+                    (is_first || keeps_helper).then(|| world.dup()).transpose()?.filter(|_| keeps_helper);
+                let (used, _other) = (world.dup()?, world.dup()?);
+                assert_eq!(load(world)?.is_none(), is_first);
+                drop(helper);
+                let _younger = world.dup()?;
+                if is_first {
+                    used.to(1 - world.rank()).send(&[5_u8])?;
+                    save(world, 1)?;
+                }
+                says(load(world), ErrorKind::State, "only a new run");
+                assert!(used.from_any().try_probe()?.is_some());
+                Ok(())
+            });
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_carried_over_is_named_on_every_rank_and_the_job_goes_on() {
     Shelf::new().give(Job::on_nodes(&[0, 0, 1])).run(|world| {
         let (me, refused) = (world.rank(), |words| says(save(world, 0), ErrorKind::State, words));

@@ -140,13 +140,17 @@ fn hooks_nest_and_one_that_fails_calls_the_checkpoint_off_everywhere() {
         let heard = || std::mem::take(&mut *log.lock().unwrap());
         ["a", "b", "c"].into_iter().for_each(|name| add(name, name == "b" && world.rank() == 1));
         says(save(world, 1), ErrorKind::Checkpoint, "on rank 1: the hook `b` failed at Prepare: not now");
-        let rest = ["aPrepare aContinue bContinue ", ""][world.rank()];
-        assert_eq!(heard(), format!("cPrepare bPrepare {rest}cContinue "));
+        assert_eq!(heard(), "cPrepare bPrepare aPrepare aContinue bContinue cContinue ");
         assert_eq!((load(world)?, heard()), (None, String::new()));
         add("b", false);
         world.remove_checkpoint_hook("a");
         save(world, 2).and_then(|()| load(world))?;
         assert_eq!(heard(), "cPrepare bPrepare bContinue cContinue bRestart cRestart ");
+        let fails = world.rank() == 0;
+        world.set_checkpoint_hook("c", move |moment| {
+            if fails && moment == Moment::Continue { Err("late") } else { Ok(()) }
+        });
+        says(save(world, 3), ErrorKind::Checkpoint, "on rank 0: the hook `c` failed at Continue");
         Ok(())
     });
 }

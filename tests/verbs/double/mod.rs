@@ -155,6 +155,7 @@ enum Data {
     Send(Piece),
     Note(u32),
     Read { into: Piece, address: u64, key: u32 },
+    Write { from: Piece, address: u64, key: u32 },
     Datagram { data: Piece, route: Weak<Path>, number: u32 },
 }
 

@@ -166,6 +166,7 @@ impl Device for Opened {
     unsafe fn register(&self, start: *mut u8, bytes: usize, access: Access) -> io::Result<(Object, Keys)> {
         require((1..=self.model.limits.registration_bytes).contains(&(bytes as u64)))?;
         require(self.model.limits.pages_on_demand || !access.on_demand)?;
+        require(access.local_write || !access.remote_write)?;
         let addresses = start as u64..start as u64 + bytes as u64;
         let make = |state: &mut State| {
             state.last_key += 2;
@@ -322,6 +323,7 @@ impl ReliablePair for Object {
             }
             Work::Send(piece) => Data::Send(piece),
             Work::Note(note) => Data::Note(note),
+            Work::Write { from, address, key } => Data::Write { from, address, key },
             Work::Read { into, address, key } => {
                 let reads = pair.queue.iter().filter(|request| matches!(request.data, Data::Read { .. }));
                 assert!(

@@ -33,6 +33,7 @@ enum Use {
     Send,
     Fill,
     Serve,
+    Land,
 }
 
 impl State {
@@ -65,11 +66,13 @@ impl State {
 
     /// The memory behind a key, if the key allows this use of it.
     fn memory(&self, device: usize, Piece { address, bytes, key }: Piece, purpose: Use) -> Option<*mut u8> {
-        let registration = self.registrations.get(&(key ^ u32::from(purpose == Use::Serve)))?;
+        let registration =
+            self.registrations.get(&(key ^ u32::from(matches!(purpose, Use::Serve | Use::Land))))?;
         let is_allowed = match purpose {
             Use::Send => true,
             Use::Fill => registration.access.local_write,
             Use::Serve => registration.access.remote_read,
+            Use::Land => registration.access.remote_write,
         };
         let is_inside = registration.addresses.start <= address
             && address + u64::from(bytes) <= registration.addresses.end;
@@ -186,6 +189,19 @@ impl State {
             (Some(other), &Data::Read { into, address, key }) => {
                 self.read(index, other, into, Piece { address, key, ..into })
             }
+            (Some(other), &Data::Write { from, address, key }) => {
+                match self.memory(self.pairs[other].device, Piece { address, key, ..from }, Use::Land) {
+                    Some(target) => {
+                        let bytes = self.gather(device, from);
+                        // SAFETY: it is registered for this use.
+                        unsafe { ptr::copy(bytes.as_ptr(), target, bytes.len()) };
+                        let request = &mut self.pairs[index].queue[place];
+                        (request.is_delivered, request.is_acknowledged) = (true, is_heard);
+                    }
+                    None if place == 0 => self.refuse(index, other),
+                    None => {}
+                }
+            }
             (Some(other), _) => {
                 let is_delivered = self.scatter(other, &bytes, note);
                 let request = &mut self.pairs[index].queue[place];
@@ -212,12 +228,15 @@ impl State {
                 self.end(index, Status::SUCCESS);
             }
             (None, _) => self.end(index, Status::LOCAL_KEY),
-            (_, None) => {
-                self.pairs[other].stage = Stage::Failed;
-                self.raise(devices[1], Event::PairFailed(self.pairs[other].tag, other as u32));
-                self.end(index, Status::REMOTE_KEY);
-            }
+            (_, None) => self.refuse(index, other),
         }
+    }
+
+    /// A key that does not cover an access fails both ends.
+    fn refuse(&mut self, index: usize, other: usize) {
+        self.pairs[other].stage = Stage::Failed;
+        self.raise(self.pairs[other].device, Event::PairFailed(self.pairs[other].tag, other as u32));
+        self.end(index, Status::REMOTE_KEY);
     }
 
     fn launch(&mut self, index: usize) {
