@@ -145,6 +145,12 @@ fn a_checkpoint_from_one_abi_restores_in_the_other_with_its_messages() {
 }
 
 #[test]
+fn windows_of_every_kind_work_on_one_node_and_on_several() {
+    passes("windows.c", &[1, 3]);
+    Program::build(&TREE, Abi::Standard, "windows.c").passes_on_nodes(4, 2);
+}
+
+#[test]
 fn requests_complete_as_the_standard_says() {
     passes("requests.c", &[1, 3]);
 }

@@ -10,6 +10,8 @@ mod epochs;
 mod home;
 mod order;
 mod server;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -27,6 +27,7 @@ mod requests;
 mod soundness;
 mod threads;
 mod topologies;
+mod windows;
 
 use std::fmt::Debug;
 

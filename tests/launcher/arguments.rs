@@ -124,7 +124,7 @@ fn the_mpich_abi_wins_over_an_rpath_but_follows_the_users_preload() {
             r#"mkdir -p old '{prefix}'/{{bin,lib/mpich/preload}}; cp $TAGRAIL '{prefix}/bin'
             library() {{ echo "char *$1(void) {{ return \"$2\"; }}" | cc -xc - -shared -fPIC -Wl,-soname,$4 -o "$3/$4"; }}
             library name old old libmpi.so.12; library name new '{prefix}/lib/mpich' libmpi.so.12
-            for name in libmpi libmpich; do ln -s ../libmpi.so.12 '{prefix}/lib/mpich/preload/'$name.so.12; done
+            for name in libmpi{{,ch}}{{,fort}}; do ln -s ../libmpi.so.12 '{prefix}/lib/mpich/preload/'$name.so.12; done
             library name tool . tool.so
             echo 'int puts(const char *); char *name(void); int main(void) {{ puts(name()); }}' >main.c
             cc main.c old/libmpi.so.12 -Wl,--disable-new-dtags,-rpath,$PWD/old

@@ -12,3 +12,4 @@ mod messages;
 mod packets;
 mod rails;
 mod reads;
+mod windows;

@@ -17,7 +17,7 @@ use crate::host::VirtualHost;
 
 /// A rank that checks each message against the one that was sent in its turn.
 pub struct Stack {
-    tagged: Tagged<Verbs<Opened>>,
+    pub tagged: Tagged<Verbs<Opened>>,
     pub host: Arc<VirtualHost>,
     /// Each unfinished request, its buffer, and for a receive the seed of what must arrive.
     pending: Vec<(RequestId, Vec<u8>, Option<u64>)>,

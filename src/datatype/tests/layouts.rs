@@ -100,7 +100,7 @@ fn external32_is_each_number_of_the_type_map_with_its_high_byte_first() {
         row.add_row(0, count, &map);
         let (lower, upper) = row.true_bounds();
         let bytes = noise(&mut rng, (upper - lower) as usize);
-        let mut expected = Vec::new();
+        let mut expected = Vec::<u8>::new();
         for &(at, element) in &row.entries {
             for number in bytes[(at - lower) as usize..][..element.size()].chunks(element.alignment()) {
                 expected.extend(

@@ -20,6 +20,25 @@ pub enum Figure {
     /// The messages of a stream in one direction, over all pairs
     #[serde(rename = "messages_per_s")]
     Rate,
+    /// A put into the partner's window, and its flush
+    #[serde(rename = "put_us")]
+    Put,
+    /// A get from it
+    #[serde(rename = "get_us")]
+    Get,
+    /// An atomic sum of bytes into it, and its flush
+    #[serde(rename = "accumulate_us")]
+    Accumulate,
+    /// A fetch-and-add of 8 bytes; the size does not count
+    #[serde(rename = "fetch_us")]
+    Fetch,
+    /// A compare-and-swap of 8 bytes; the size does not count
+    #[serde(rename = "swap_us")]
+    #[value(alias = "cas")]
+    Swap,
+    /// Each of the last three
+    #[serde(skip)]
+    Atomics,
     /// One barrier; the size does not count
     #[serde(rename = "barrier_us")]
     Barrier,
@@ -61,6 +80,20 @@ impl Figure {
     /// Whether all ranks work together for it, rather than in pairs.
     pub fn is_collective(self) -> bool {
         self >= Self::Barrier
+    }
+
+    /// The figure that asks for this one too. Those that need no asking have none.
+    pub fn family(self) -> Option<Self> {
+        match self {
+            Self::Put | Self::Get => Some(self),
+            Self::Accumulate | Self::Fetch | Self::Swap => Some(Self::Atomics),
+            _ => self.is_collective().then_some(Self::Collectives),
+        }
+    }
+
+    /// Whether it only stands for others.
+    pub fn is_family(self) -> bool {
+        matches!(self, Self::Atomics | Self::Collectives)
     }
 
     /// Whether it is the time of one operation, so that less is better, rather than an amount per second.

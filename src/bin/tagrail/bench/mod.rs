@@ -1,4 +1,5 @@
-//! `tagrail bench`: latency, bandwidth and message rate between pairs of ranks, and collectives, through the public API.
+//! `tagrail bench`: latency, bandwidth and message rate between pairs of ranks, one-sided accesses
+//! and collectives, through the public API.
 
 mod collective;
 mod comparison;
@@ -13,6 +14,7 @@ mod saved;
 mod scale;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use std::env;
 use std::ops::DerefMut;
@@ -102,6 +104,7 @@ fn measure(world: &World, options: &Options, bytes: usize, mut report: Option<&m
             Figure::Bandwidth => messages * megabytes / *stream.insert(seconds(Round::Stream)?),
             Figure::TwoWay => 2.0 * messages * megabytes / seconds(Round::Exchange)?,
             Figure::Rate => messages / stream.map_or_else(|| seconds(Round::Stream), Ok)?,
+            _ if !figure.is_collective() => window::measure(world, figure, bytes, options.time)? * 1e6,
             _ => collective::measure(world, figure, bytes, options.memory, options.time)? * 1e6,
         };
         row.figures.insert(figure, value);

@@ -76,12 +76,9 @@ pub enum Review {
 impl Options {
     /// The figures asked for, each once, in the order of their columns.
     pub fn figures(&self) -> Vec<Figure> {
-        let has_all = |figure: Figure| match figure.is_collective() {
-            true => self.figures.contains(&Figure::Collectives),
-            false => self.figures.is_empty(),
-        };
+        let has_all = |figure: Figure| figure.family().map_or(self.figures.is_empty(), |all| self.figures.contains(&all));
         let wanted = |&figure: &Figure| {
-            figure != Figure::Collectives && (has_all(figure) || self.figures.contains(&figure))
+            !figure.is_family() && (has_all(figure) || self.figures.contains(&figure))
         };
         Figure::value_variants().iter().copied().filter(wanted).collect()
     }

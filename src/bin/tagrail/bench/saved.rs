@@ -72,7 +72,7 @@ fn columns(line: &str) -> Option<Result<Vec<Figure>, String>> {
     let (mut rest, mut figures) = (&*names, Vec::new());
     while !rest.is_empty() {
         let unused = Figure::value_variants().iter().filter(|figure| !figures.contains(*figure));
-        let mut found = unused.filter(|&&figure| figure != Figure::Collectives).filter_map(|&figure| {
+        let mut found = unused.filter(|figure| !figure.is_family()).filter_map(|&figure| {
             Some((figure, rest.strip_prefix(&figure.heading().to_lowercase())?.strip_prefix(' ')?))
         });
         let Some((figure, after)) = found.next() else {

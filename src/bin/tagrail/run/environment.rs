@@ -117,7 +117,7 @@ fn prefer_libraries(environment: &mut Environment, directory: &Path) {
         list.insert(at.min(list.len()), ours.into());
         environment.insert(name.into(), list.join(OsStr::new(":")));
     };
-    for name in [MPICH_LIBRARY, "libmpich.so.12"] {
+    for name in [MPICH_LIBRARY, "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12"] {
         extend("LD_PRELOAD", &directory.join("preload").join(name), 1);
     }
     extend("LD_LIBRARY_PATH", directory, 0);
