@@ -55,6 +55,16 @@ fn strings_callbacks_and_attributes_cross_languages() {
 }
 
 #[test]
+fn a_program_restarts_from_its_checkpoint() {
+    let program = build(Abi::Standard, &["checks.f90", "checkpoints.f90"], &["-O2"]);
+    for line in ["restored F", "restored T"] {
+        let output =
+            succeed(program.job(2).env("TAGRAIL_CHECKPOINT_DIR", program.folder.path().join("saved")));
+        assert_eq!(output.matches(line).count(), 2, "{output}");
+    }
+}
+
+#[test]
 fn the_header_serves_fixed_form_under_each_way_of_naming_symbols() {
     for abi in ABIS {
         for naming in ["-funderscoring", "-fno-underscoring", "-fsecond-underscore"] {
