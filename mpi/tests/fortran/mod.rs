@@ -55,6 +55,13 @@ fn strings_callbacks_and_attributes_cross_languages() {
 }
 
 #[test]
+fn windows_give_their_memory_and_attributes() {
+    for abi in ABIS {
+        build(abi, &["checks.f90", "windows.f90"], &[]).passes(3);
+    }
+}
+
+#[test]
 fn a_program_restarts_from_its_checkpoint() {
     let program = build(Abi::Standard, &["checks.f90", "checkpoints.f90"], &["-O2"]);
     for line in ["restored F", "restored T"] {
