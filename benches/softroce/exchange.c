@@ -1,7 +1,7 @@
 /* Times two MPI ranks as floor/main.rs times raw verbs: the median of rounds, in each of which rank 0
- * sends a window of messages and rank 1 a short answer.
+ * sends a window of messages and rank 1 a short answer, or makes so many accesses and flushes them.
  *
- *   exchange [latency|rate|bandwidth]...
+ *   exchange [latency|rate|bandwidth|put|get|puts|gets]...
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -39,6 +39,28 @@ static double median_seconds(int rounds, int window, int bytes) {
   return seconds[rounds / 2];
 }
 
+static double median_access(int is_put, int rounds, int window, int bytes) {
+  double seconds[MOST_ROUNDS] = {0};
+  char *memory, *data = memset(malloc(bytes), 1, bytes);
+  MPI_Win win;
+  MPI_Win_allocate(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &win);
+  if (rank == 0) {
+    MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+    for (int round = 0; round < rounds; round++) {
+      double start = MPI_Wtime();
+      for (int i = 0; i < window; i++)
+        is_put ? MPI_Put(data, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, win) : MPI_Get(data, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, win);
+      MPI_Win_flush(1, win);
+      seconds[round] = MPI_Wtime() - start;
+    }
+    MPI_Win_unlock(1, win);
+  }
+  MPI_Win_free(&win);
+  free(data);
+  qsort(seconds, rounds, sizeof *seconds, compare);
+  return seconds[rounds / 2];
+}
+
 int main(int argc, char **argv) {
   int size;
   MPI_Init(&argc, &argv);
@@ -50,8 +72,12 @@ int main(int argc, char **argv) {
     else if (size == 2 && !strcmp(argv[i], "rate")) figure = SMALL_WINDOW / median_seconds(100, SMALL_WINDOW, SMALL);
     else if (size == 2 && !strcmp(argv[i], "bandwidth"))
       figure = LARGE_WINDOW * LARGE / median_seconds(7, LARGE_WINDOW, LARGE) / 1e6;
+    else if (size == 2 && (!strcmp(argv[i], "put") || !strcmp(argv[i], "get")))
+      figure = median_access(*argv[i] == 'p', MOST_ROUNDS, 1, SMALL) * 1e6;
+    else if (size == 2 && (!strcmp(argv[i], "puts") || !strcmp(argv[i], "gets")))
+      figure = LARGE_WINDOW * LARGE / median_access(*argv[i] == 'p', 7, LARGE_WINDOW, LARGE) / 1e6;
     else {
-      fputs("usage: mpiexec -n 2 exchange [latency|rate|bandwidth]...\n", stderr);
+      fputs("usage: mpiexec -n 2 exchange [latency|rate|bandwidth|put|get|puts|gets]...\n", stderr);
       return MPI_Abort(MPI_COMM_WORLD, 2);
     }
     if (rank == 0) printf("%s %.1f\n", argv[i], figure), fflush(stdout);

@@ -18,9 +18,15 @@ fn any_datatype(random: &mut fastrand::Rng, depth: u32) -> Datatype {
     let count = random.usize(1..12);
     let offsets = (0..count).map(|_| random.isize(-90..90)).collect();
     match random.u8(..3) {
-        0 => Datatype::hvector(count, random.usize(1..3), random.isize(-40..40), &any_datatype(random, depth)),
+        0 => {
+            Datatype::hvector(count, random.usize(1..3), random.isize(-40..40), &any_datatype(random, depth))
+        }
         1 => Datatype::hindexed_block(random.usize(1..3), offsets, &any_datatype(random, depth)),
-        _ => Datatype::structure(vec![1; count], offsets, (0..count).map(|_| any_datatype(random, depth / 2)).collect()),
+        _ => Datatype::structure(
+            vec![1; count],
+            offsets,
+            (0..count).map(|_| any_datatype(random, depth / 2)).collect(),
+        ),
     }
     .unwrap()
 }
@@ -31,17 +37,23 @@ fn a_sketch_covers_the_same_bytes_in_the_same_order() {
     let mut bytes = vec![0; 2 * HALF as usize];
     fastrand::Rng::with_seed(1).fill(&mut bytes);
     let memory = Target::holding(&bytes).unwrap();
-    let packed = |count, items: &Datatype| room_at(memory.region().unwrap(), HALF, count, items).unwrap().to_source().to_vec();
+    let packed = |count, items: &Datatype| {
+        room_at(memory.region().unwrap(), HALF, count, items).unwrap().to_source().to_vec()
+    };
     for seed in 0..1000 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (items, count) = (any_datatype(random, seed as u32 % 4), random.usize(1..4));
-        let (footprint, walked) = (Footprint::new(count, &items).unwrap(), std::cell::RefCell::new(Vec::new()));
+        let (footprint, walked) =
+            (Footprint::new(count, &items).unwrap(), std::cell::RefCell::new(Vec::new()));
         footprint.all_blocks(&|at, length| {
             walked.borrow_mut().extend_from_slice(&bytes[(HALF + at) as usize..][..length]);
             footprint.reach.start <= at && at + length as isize <= footprint.reach.end
         });
         let sketched = Datatype::from_sketch(&footprint.sketch()).unwrap();
-        assert!(packed(count, &items) == packed(1, &sketched) && packed(count, &items) == walked.take(), "seed {seed}");
+        assert!(
+            packed(count, &items) == packed(1, &sketched) && packed(count, &items) == walked.take(),
+            "seed {seed}"
+        );
     }
 }
 
@@ -60,13 +72,16 @@ fn no_order_touches_a_byte_outside_the_window() {
             false => (Home::new(words, None, None), window.start().addr() as i64),
         };
         home.attach(window).unwrap();
-        let mut tagged = Tagged::<Networks>::new(Rails::new(Peer(0), 0, None, None), Arc::new(Budget::new(8 << 20, 1)));
+        let mut tagged =
+            Tagged::<Networks>::new(Rails::new(Peer(0), 0, None, None), Arc::new(Budget::new(8 << 20, 1)));
         let mut runner = Runner::new(LaneId::FIRST);
         runner.add(ContextId::WORLD, Arc::new(home));
 
         let footprint = Footprint::new(1, &any_datatype(random, seed as u32 % 2)).unwrap();
-        let (verb, sketch) = (random.choice([Verb::Put, Verb::Get, Verb::Update, Verb::Fetch]).unwrap(), footprint.sketch());
-        let mut order = Order::new(verb, 0, 1).with_update(&Update::new(Change::Replace, Element::Byte).unwrap());
+        let (verb, sketch) =
+            (random.choice([Verb::Put, Verb::Get, Verb::Update, Verb::Fetch]).unwrap(), footprint.sketch());
+        let mut order =
+            Order::new(verb, 0, 1).with_update(&Update::new(Change::Replace, Element::Byte).unwrap());
         (order.offset, order.bytes) = (base + random.i64(-100..600), footprint.bytes() as u64);
         order.sketch_words = sketch.len() as u64;
         let mut words: Vec<isize> = [bytemuck::cast_slice(bytemuck::bytes_of(&order)), &sketch].concat();
@@ -79,9 +94,13 @@ fn no_order_touches_a_byte_outside_the_window() {
         let to = Envelope { peer: Peer(0), context, tag: ContextId::WORLD.0 };
         tagged.send_and_forget(to, Target::holding(&message).unwrap().to_source()).unwrap();
         let outcome = (0..4).try_for_each(|_| tagged.progress().map(|_| _ = runner.progress(&mut tagged)));
-        refused += u32::from(outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Protocol)).is_err());
+        refused +=
+            u32::from(outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Protocol)).is_err());
         let bytes = memory.to_source().to_vec();
-        assert!(bytes[..WINDOW.start].iter().chain(&bytes[WINDOW.end..]).all(|&byte| byte == 0), "seed {seed}");
+        assert!(
+            bytes[..WINDOW.start].iter().chain(&bytes[WINDOW.end..]).all(|&byte| byte == 0),
+            "seed {seed}"
+        );
         changed += u32::from(bytes.contains(&7));
     }
     assert!(refused > 500 && changed > 500, "{refused} refused, {changed} changed");

@@ -26,9 +26,12 @@ fn random_accesses_in_each_kind_of_epoch_do_what_they_do_to_a_vector() {
                 let random = &mut fastrand::Rng::with_seed(round * 4 + origin as u64);
                 let (target, count, verb) = (random.usize(..4), any_size(random, 15), random.u8(..5));
                 let index = origin * SHARE + random.usize(..=SHARE - count);
-                let (data, held): (Vec<_>, _) = ((0..count).map(|_| random.u32(..)).collect(), &mut model[target][index..][..count]);
+                let (data, held): (Vec<_>, _) =
+                    ((0..count).map(|_| random.u32(..)).collect(), &mut model[target][index..][..count]);
                 let before = held.to_vec();
-                held.iter_mut().zip(&data).for_each(|(held, &new)| *held = [new, *held, held.wrapping_add(new), new.max(*held), new][verb as usize]);
+                held.iter_mut().zip(&data).for_each(|(held, &new)| {
+                    *held = [new, *held, held.wrapping_add(new), new.max(*held), new][verb as usize]
+                });
                 own = own.or((origin == me).then_some((target, index, verb, data, before)));
             }
             let (target, index, verb, data, before) = own.unwrap();
@@ -65,7 +68,9 @@ fn tickets_are_unique_swaps_are_atomic_and_an_exclusive_lock_excludes() {
             window.lock(1, Lock::Shared, |epoch| {
                 tickets.push(epoch.fetch(1, 0, Reduce::Sum, 1)?);
                 let mut seen = epoch.fetch(1, 1, Update::Keep, 0)?;
-                while let held = epoch.compare_and_swap(1, 1, seen, seen + 1)? && held != seen {
+                while let held = epoch.compare_and_swap(1, 1, seen, seen + 1)?
+                    && held != seen
+                {
                     seen = held;
                 }
                 Ok(())
@@ -79,11 +84,13 @@ fn tickets_are_unique_swaps_are_atomic_and_an_exclusive_lock_excludes() {
                 })?;
             }
         }
-        let mut all = vec![0; 4 * TURNS as usize];
-        world.allgather(&tickets, &mut all)?;
+        let mut all = world.allgather(&tickets)?;
         all.sort_unstable();
         assert!(all.into_iter().eq(0..4 * TURNS));
-        assert_eq!(window.local(|values| values.to_vec())?, [if world.rank() == 1 { 4 * TURNS } else { 0 }; 3]);
+        assert_eq!(
+            window.local(|values| values.to_vec())?,
+            [if world.rank() == 1 { 4 * TURNS } else { 0 }; 3]
+        );
         Ok(())
     });
 }
@@ -127,14 +134,20 @@ fn an_access_outside_the_window_or_the_epoch_is_refused_and_touches_nothing() {
         window.lock(next, Lock::Shared, |epoch| {
             assert_eq!(kind(epoch.put(next, count - 1, &[1, 1])), ErrorKind::Range);
             assert_eq!(kind(epoch.fetch(next, usize::MAX, Reduce::Sum, 1)), ErrorKind::Range);
-            assert_eq!(kind(epoch.put_selected(next, &Selection::indexed(&[0, count], 1)?, &[1, 1])), ErrorKind::Range);
+            assert_eq!(
+                kind(epoch.put_selected(next, &Selection::indexed(&[0, count], 1)?, &[1, 1])),
+                ErrorKind::Range
+            );
             assert_eq!(kind(epoch.put(world.rank(), 0, &[1])), ErrorKind::Epoch);
             assert_eq!(kind(epoch.put(4, 0, &[1])), ErrorKind::Rank);
             Ok(())
         })?;
         assert_eq!(kind(window.fence(|epoch| epoch.flush_all())), ErrorKind::Epoch);
         assert!(window.local(|values| values.iter().all(|&value| value == 0))?);
-        assert_eq!(kind(world.window::<u64>(if world.rank() == 2 { 1 << 50 } else { 1 })), ErrorKind::NoMemory);
+        assert_eq!(
+            kind(world.window::<u64>(if world.rank() == 2 { 1 << 50 } else { 1 })),
+            ErrorKind::NoMemory
+        );
         Ok(())
     });
 }
@@ -142,7 +155,9 @@ fn an_access_outside_the_window_or_the_epoch_is_refused_and_touches_nothing() {
 #[test]
 fn dropped_windows_give_their_memory_back() {
     everywhere(|world| {
-        let churn = |rounds| (0..rounds).try_for_each(|_| world.window::<u8>(1 << 20)?.fence(|epoch| epoch.put(0, 0, &[1])));
+        let churn = |rounds| {
+            (0..rounds).try_for_each(|_| world.window::<u8>(1 << 20)?.fence(|epoch| epoch.put(0, 0, &[1])))
+        };
         churn(10)?;
         let before = memory_bytes("VmRSS");
         churn(100)?;
@@ -175,6 +190,10 @@ fn bench_times_puts_gets_and_atomics() {
     command.args("bench put,get,atomics -n 4 --sizes 0,1000 --time 2ms".split(' '));
     let outcome = crate::common::finish(command, std::time::Duration::from_secs(60));
     let headings: Vec<_> = outcome.output.split_whitespace().filter(|word| word.len() > 2).take(7).collect();
-    assert_eq!(headings[headings.len() - 6..][..5], ["put", "get", "accumulate", "fetch", "swap"], "{outcome:?}");
+    assert_eq!(
+        headings[headings.len() - 6..][..5],
+        ["put", "get", "accumulate", "fetch", "swap"],
+        "{outcome:?}"
+    );
     assert!(outcome.status.success() && outcome.output.lines().count() == 3, "{outcome:?}");
 }

@@ -59,7 +59,8 @@ impl Cluster<Rank> {
 
 /// Rank 1 writes, reads and counts in the window of rank 0. Gives the bytes that RDMA wrote, and all that were put.
 fn traffic(seed: u64, failures: f64) -> (u64, u64) {
-    let (mut cluster, mut random) = (Plan::with_ports(&[2, 2], seed).start::<Rank>(), fastrand::Rng::with_seed(seed));
+    let (mut cluster, mut random) =
+        (Plan::with_ports(&[2, 2], seed).start::<Rank>(), fastrand::Rng::with_seed(seed));
     let (mut memory, mut model, mut put) = (vec![0; 200_000], vec![0; 200_000], 0);
     let (grant, _keys) = cluster.ranks[0].adapter.grant(lend(&mut memory));
     let words = Block::new(&cluster.ranks[0].heap, Control::bytes(2), Control::ALIGNMENT).unwrap().zeroed();
@@ -71,7 +72,8 @@ fn traffic(seed: u64, failures: f64) -> (u64, u64) {
         let (mut data, mut one, mut before) = (pattern(round, bytes), 1_u64.to_ne_bytes(), [0; 8]);
         cluster.access(Access::Put(lend(&mut data).into()), place, &grant);
         let update = Update::new(Change::Reduce(Operator::Sum), Element::Uint64).unwrap();
-        let add = Access::Update { update, data: lend(&mut one).into(), result: Some(lend(&mut before).into()) };
+        let add =
+            Access::Update { update, data: lend(&mut one).into(), result: Some(lend(&mut before).into()) };
         cluster.access(add, 0, &grant);
         cluster.flush();
         model[place..][..bytes].copy_from_slice(&data);

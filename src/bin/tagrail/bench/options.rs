@@ -76,10 +76,11 @@ pub enum Review {
 impl Options {
     /// The figures asked for, each once, in the order of their columns.
     pub fn figures(&self) -> Vec<Figure> {
-        let has_all = |figure: Figure| figure.family().map_or(self.figures.is_empty(), |all| self.figures.contains(&all));
-        let wanted = |&figure: &Figure| {
-            !figure.is_family() && (has_all(figure) || self.figures.contains(&figure))
+        let has_all = |figure: Figure| {
+            figure.family().map_or(self.figures.is_empty(), |all| self.figures.contains(&all))
         };
+        let wanted =
+            |&figure: &Figure| !figure.is_family() && (has_all(figure) || self.figures.contains(&figure));
         Figure::value_variants().iter().copied().filter(wanted).collect()
     }
 }

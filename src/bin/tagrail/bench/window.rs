@@ -12,8 +12,16 @@ pub fn measure(world: &World, figure: Figure, bytes: usize, budget: Duration) ->
     let data: Vec<_> = (0..bytes).map(|at| (at % 251 + 1) as u8).collect();
     let zeros = vec![0; bytes];
     match figure {
-        Figure::Put => time(world, budget, &zeros, |epoch, peer, _, _| epoch.put(peer, 0, &data).and(epoch.flush(peer)), |_| data.clone()),
-        Figure::Get => time(world, budget, &data, |epoch, peer, _, into| epoch.get(peer, 0, into), |_| data.clone()),
+        Figure::Put => time(
+            world,
+            budget,
+            &zeros,
+            |epoch, peer, _, _| epoch.put(peer, 0, &data).and(epoch.flush(peer)),
+            |_| data.clone(),
+        ),
+        Figure::Get => {
+            time(world, budget, &data, |epoch, peer, _, into| epoch.get(peer, 0, into), |_| data.clone())
+        }
         Figure::Accumulate => time(
             world,
             budget,
@@ -21,8 +29,20 @@ pub fn measure(world: &World, figure: Figure, bytes: usize, budget: Duration) ->
             |epoch, peer, _, _| epoch.update(peer, 0, Reduce::Sum, &data).and(epoch.flush(peer)),
             |calls| data.iter().map(|byte| byte.wrapping_mul(calls as u8)).collect(),
         ),
-        Figure::Fetch => time(world, budget, &[0], |epoch, peer, _, _| epoch.fetch(peer, 0, Reduce::Sum, 1).map(drop), |calls| vec![calls]),
-        _ => time(world, budget, &[0], |epoch, peer, calls, _| epoch.compare_and_swap(peer, 0, calls, calls + 1).map(drop), |calls| vec![calls]),
+        Figure::Fetch => time(
+            world,
+            budget,
+            &[0],
+            |epoch, peer, _, _| epoch.fetch(peer, 0, Reduce::Sum, 1).map(drop),
+            |calls| vec![calls],
+        ),
+        _ => time(
+            world,
+            budget,
+            &[0],
+            |epoch, peer, calls, _| epoch.compare_and_swap(peer, 0, calls, calls + 1).map(drop),
+            |calls| vec![calls],
+        ),
     }
 }
 
@@ -45,7 +65,8 @@ fn time<T: Number + PartialEq>(
             (calls..calls + rounds).try_for_each(|calls| access(epoch, peer, calls, &mut room))?;
             Ok(start.elapsed().as_secs_f64())
         };
-        let mut seconds = [if peer < world.size() { window.lock(peer, Lock::Shared, |epoch| run(epoch))? } else { 0.0 }];
+        let mut seconds =
+            [if peer < world.size() { window.lock(peer, Lock::Shared, |epoch| run(epoch))? } else { 0.0 }];
         calls += rounds;
         world.allreduce(&mut seconds, Reduce::Max).map(|()| seconds[0])
     })?;
@@ -53,7 +74,10 @@ fn time<T: Number + PartialEq>(
         room.fill(T::zeroed());
         window.lock(peer, Lock::Shared, |epoch| epoch.get(peer, 0, &mut room))?;
         if room != last(calls) {
-            return Err(Error::new(ErrorKind::Protocol, format!("the window of rank {peer} holds wrong data")));
+            return Err(Error::new(
+                ErrorKind::Protocol,
+                format!("the window of rank {peer} holds wrong data"),
+            ));
         }
     }
     world.barrier().map(|()| seconds)
