@@ -85,7 +85,7 @@ fn traffic(seed: u64, failures: f64) -> (u64, u64) {
         assert!(data == model[place..][..bytes], "round {round}");
     }
     assert_eq!(cluster.total(|counters| counters.broken) > 0, failures > 0.0);
-    (cluster.total(|counters| counters.written.bytes), put)
+    (cluster.user(1).link().counters().map(|(_, counters)| counters.written.bytes).sum(), put)
 }
 
 #[test]
