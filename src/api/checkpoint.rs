@@ -133,8 +133,8 @@ impl World<'_> {
     }
 
     fn save(&self, pace: Pace, state: &State) -> Result<()> {
-        // SAFETY: the engine has written or copied the values when it returns.
         let region = |(name, part): (&String, &dyn Part)| {
+            // SAFETY: the engine has written or copied the values when it returns.
             Ok((check_name(name.as_bytes())?.into(), unsafe { part.data() }))
         };
         self.engine.checkpoint(pace, || state.0.iter().map(|(name, part)| region((name, &**part))).collect())

@@ -7,7 +7,7 @@ use super::{Datatype, Element};
 use crate::base::{Error, ErrorKind, Result};
 
 /// Packing and dropping recurse as deep as types are nested, so this bounds their stack.
-const MAX_DEPTH: usize = 256;
+pub(super) const MAX_DEPTH: usize = 256;
 
 impl Datatype {
     /// The same layout as a type of its own.

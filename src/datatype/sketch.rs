@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use super::build::MAX_DEPTH;
+use super::layout::{Contents, Map};
 use super::plan::{Plan, Shape};
 use super::{Datatype, Element};
 use crate::base::{Error, ErrorKind, Result};
@@ -17,8 +19,8 @@ const SCATTERED: isize = 2;
 /// The count and the parts.
 const SEQUENCE: isize = 3;
 
-/// Bounds the recursion of a peer's sketch. Each level takes two constructors.
-const DEEPEST: usize = 127;
+/// Bounds the recursion of a peer's sketch. A constructor adds at most one sequence, and a repeat doubles the size.
+const DEEPEST: usize = MAX_DEPTH + usize::BITS as usize + 1;
 
 /// The bytes that some items cover, relative to their base.
 #[derive(Clone, Debug)]
@@ -104,28 +106,26 @@ impl Plan {
 }
 
 impl Datatype {
-    /// A type of which one item covers what was sketched. The constructors check all that the words say.
+    /// A type of which one item covers what was sketched. The operations on maps check all that the words say.
     pub fn from_sketch(mut words: &[isize]) -> Option<Self> {
-        read(&mut words, DEEPEST).filter(|_| words.is_empty())
+        let map = read(&mut words, DEEPEST).filter(|_| words.is_empty());
+        Self::build(map, Contents::Dup { of: Element::Byte.into() }).ok()
     }
 }
 
-fn read(words: &mut &[isize], depth: usize) -> Option<Datatype> {
-    let (byte, depth) = (Element::Byte.into(), depth.checked_sub(1)?);
+fn read(words: &mut &[isize], depth: usize) -> Option<Map> {
+    let (block, depth) = (|length| Map::element(Element::Byte).row(length), depth.checked_sub(1)?);
     let &[shape, offset, count] = words.split_off(..3)? else { return None };
     let count = usize::try_from(count).ok()?;
     let unmoved = match shape {
-        BLOCK => return Datatype::hindexed_block(count, vec![offset], &byte).ok(),
-        REPEAT => Datatype::hvector(count, 1, *words.split_off_first()?, &read(words, depth)?),
+        BLOCK => block(count),
+        REPEAT => words.split_off_first().and_then(|&stride| read(words, depth)?.repeat(count, stride)),
         SCATTERED => {
-            let length = usize::try_from(*words.split_off_first()?).ok()?;
-            Datatype::hindexed_block(length, words.split_off(..count)?.into(), &byte)
+            let block = block(usize::try_from(*words.split_off_first()?).ok()?)?;
+            Map::join(words.split_off(..count)?.iter().map(|&at| Some((at, block.clone()))))
         }
-        SEQUENCE => {
-            let parts = (0..count).map(|_| read(words, depth)).collect::<Option<_>>()?;
-            Datatype::structure(vec![1; count], vec![0; count], parts)
-        }
-        _ => return None,
+        SEQUENCE => Map::join((0..count).map(|_| Some((0, read(words, depth)?)))),
+        _ => None,
     };
-    Datatype::hindexed_block(1, vec![offset], &unmoved.ok()?).ok()
+    Map::join([Some((offset, unmoved?))]).filter(|map| map.checked_bounds().is_some())
 }

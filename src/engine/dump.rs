@@ -115,7 +115,7 @@ impl Core {
         for cell in &self.lanes {
             let mut lane = cell.lane.visit();
             // What has arrived is then in a queue. A lane's failure is for its next operation to report.
-            if lane.progress().unwrap_or(false) {
+            if lane.progress(&self.started).unwrap_or(false) {
                 self.watch(cell);
                 self.door.bell().ring();
             }

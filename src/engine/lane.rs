@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
 
 use tagrail_sys::biased::{Biased, Guard};
 
@@ -28,9 +29,9 @@ pub struct Lane {
 
 impl Lane {
     #[inline(always)]
-    pub(super) fn progress(&mut self) -> Result<bool> {
-        let is_busy =
-            self.tagged.progress()? | (!self.windows.is_idle() && self.windows.progress(&mut self.tagged));
+    pub(super) fn progress(&mut self, started: &Instant) -> Result<bool> {
+        let is_busy = self.tagged.progress()?
+            | (!self.windows.is_idle() && self.windows.progress(&mut self.tagged, || started.elapsed()));
         Ok(is_busy | (!self.collectives.is_idle() && self.collectives.progress(&mut self.tagged)))
     }
 }
@@ -104,7 +105,7 @@ impl Core {
         if beat.is_multiple_of(POLLS_PER_TICK) && lane.tagged.rails().has_network() {
             self.tick(lane)?;
         }
-        let is_busy = lane.progress()?;
+        let is_busy = lane.progress(&self.started)?;
         if is_busy {
             // It may have ended another thread's operation.
             self.door.bell().ring();
@@ -113,7 +114,7 @@ impl Core {
     }
 
     #[inline(never)]
-    pub(super) fn tick(&self, lane: &mut Lane) -> Result<Option<std::time::Duration>> {
+    pub(super) fn tick(&self, lane: &mut Lane) -> Result<Option<Duration>> {
         lane.tagged.tick(self.started.elapsed())
     }
 

@@ -39,7 +39,7 @@ impl Engine {
         };
         let is_lost = self.core.card(self.partner()).is_ok_and(is_gone);
         let _ = self.with_lane(LaneId::FIRST, |lane| {
-            while is_lost && lane.progress().unwrap_or(false) {}
+            while is_lost && lane.progress(&self.core.started).unwrap_or(false) {}
             lane.tagged.rails().sound(self.partner());
         });
         is_lost

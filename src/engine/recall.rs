@@ -62,7 +62,7 @@ impl Engine {
             lane.tagged.recall_ended(id);
             lane.tagged.cancel(id)?;
             // Programs expect to see at once what became of a send to their own rank.
-            while lane.tagged.is_pending(id) && lane.progress()? {}
+            while lane.tagged.is_pending(id) && lane.progress(&self.core.started)? {}
             Ok(())
         })?;
         // Another thread may be waiting for it.

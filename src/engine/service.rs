@@ -175,7 +175,7 @@ impl Core {
                 due = self.tick(&mut lane)?;
                 self.arm(&mut lane)?;
             }
-            if lane.progress()? {
+            if lane.progress(&self.started)? {
                 // A thread that this wakes will want the core, and do the rest.
                 polls_left = if self.door.bell().has_sleeper() { BRIEF_POLLS } else { LINGERING_POLLS };
                 self.door.bell().ring();

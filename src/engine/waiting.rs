@@ -209,7 +209,7 @@ impl Core {
 
     /// Serves the lanes until `is_ready`. Gives up, with `false`, where a wait would sleep or a lane has failed.
     #[inline(never)]
-    pub(super) fn wait_awake(&self, is_ready: impl Fn() -> bool) -> bool {
+    pub(super) fn wait_awake(&self, mut is_ready: impl FnMut() -> bool) -> bool {
         let mut patience = Patience::default();
         while patience.idle_rounds < AWAKE_ROUNDS {
             for _ in 0..self.polls_per_round() {

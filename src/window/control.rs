@@ -5,6 +5,7 @@
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
 use crate::memory::Region;
 
@@ -14,9 +15,15 @@ const APART: usize = 32;
 const EXCLUSIVE: u32 = u32::MAX;
 /// Spins for the guard before its holder is taken to have lost its core.
 const SPINS: u32 = 256;
+/// One that has waited so long for a lock claims the next turn. Doing so sooner would make convoys.
+const PATIENCE: Duration = Duration::from_millis(1);
+/// How long others give way to a claim. Not for ever: the lock's holder may be waiting for one of them.
+const DEFERENCE: Duration = Duration::from_millis(50);
 
 // The places of the words.
 const LOCK: usize = 0;
+/// 0, or what one that has waited long wants: 1 or [`EXCLUSIVE`].
+const CLAIM: usize = 1;
 const GUARD: usize = APART;
 const COMPLETIONS: usize = 2 * APART;
 const POSTS: usize = 3 * APART;
@@ -57,9 +64,14 @@ impl Control {
         unsafe { AtomicU32::from_ptr(self.0.start().cast::<u32>().add(place)) }
     }
 
-    /// Takes the lock, if it can be had.
+    /// Takes the lock, if it can be had and no claim conflicts.
     #[inline]
     pub fn try_lock(&self, lock: Lock) -> bool {
+        self.word(CLAIM).load(Relaxed) <= u32::from(lock == Lock::Shared) && self.take(lock)
+    }
+
+    #[inline]
+    fn take(&self, lock: Lock) -> bool {
         let take = |holders| match lock {
             Lock::Shared => (holders != EXCLUSIVE).then(|| holders + 1),
             Lock::Exclusive => (holders == 0).then_some(EXCLUSIVE),
@@ -111,6 +123,43 @@ impl Control {
     /// Whether it has a word for `rank`.
     pub(super) fn knows(&self, rank: u32) -> bool {
         rank < u32::MAX && Self::bytes(rank + 1) <= self.0.bytes()
+    }
+}
+
+/// One that waits for a lock, and sees to it that others do not pass it for ever. The words outlive it.
+pub struct Suitor {
+    control: Control,
+    lock: Lock,
+    has_claim: bool,
+}
+
+impl Suitor {
+    /// One that wants `lock` on the window of `control`.
+    pub fn new(control: Control, lock: Lock) -> Self {
+        Self { control, lock, has_claim: false }
+    }
+
+    /// Takes the lock if it can be had, now that it has `waited` so long.
+    pub fn try_lock(&mut self, waited: Duration) -> bool {
+        let Self { control, lock, has_claim } = self;
+        if !*has_claim && waited >= PATIENCE {
+            let wish = if *lock == Lock::Shared { 1 } else { EXCLUSIVE };
+            *has_claim = control.word(CLAIM).compare_exchange(0, wish, Relaxed, Relaxed).is_ok();
+        }
+        if *has_claim || waited >= DEFERENCE { control.take(*lock) } else { control.try_lock(*lock) }
+    }
+
+    /// Gives up the lock that it has just taken, and goes on waiting.
+    pub fn give_back(&self) {
+        self.control.unlock(self.lock);
+    }
+}
+
+impl Drop for Suitor {
+    fn drop(&mut self) {
+        if self.has_claim {
+            self.control.word(CLAIM).store(0, Relaxed);
+        }
     }
 }
 

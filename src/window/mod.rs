@@ -14,10 +14,11 @@ mod server;
 mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use access::{Access, Change, Update};
 pub use client::{Address, Errand};
-pub use control::{Control, Lock};
+pub use control::{Control, Lock, Suitor};
 pub use epochs::{Epoch, Epochs};
 pub use home::{Home, room_at};
 
@@ -82,9 +83,9 @@ impl Runner {
         self.client.backlog()
     }
 
-    /// Takes everything as far as it can go, and says whether anything moved.
+    /// Takes everything as far as it can go, and says whether anything moved. Only a wait for a lock asks for the time.
     #[inline(never)]
-    pub fn progress<L: Link>(&mut self, tagged: &mut Tagged<L>) -> bool {
-        self.server.progress(tagged) | self.client.progress(tagged)
+    pub fn progress<L: Link>(&mut self, tagged: &mut Tagged<L>, now: impl Fn() -> Duration) -> bool {
+        self.server.progress(tagged, now) | self.client.progress(tagged)
     }
 }

@@ -5,9 +5,12 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::fast::FixedState;
 
 use super::order::{ANSWER_BYTES, Order, Verb};
-use super::{Access, Home, Lock, Update};
+use super::{Access, Home, Lock, Suitor, Update};
 use crate::base::{ContextId, Peer};
 use crate::datatype::{Datatype, Element, Source, Target};
 use crate::link::{Link, garbled};
@@ -20,18 +23,20 @@ const INBOX_BYTES: usize = 2 << 10;
 
 pub(super) struct Server {
     context: ContextId,
-    homes: HashMap<u64, Arc<Home>, foldhash::fast::FixedState>,
+    homes: HashMap<u64, Arc<Home>, FixedState>,
     /// The lane's count of arrivals when it last had no order.
     seen: u64,
     inbox: Target,
     bytes: Vec<u8>,
     step: Option<Step>,
-    /// The data of puts and gets that is under way, which a flush waits for.
-    moving: VecDeque<(RequestId, u64)>,
+    /// The data of puts and gets that is under way, by window and origin.
+    moving: HashMap<(u64, Peer), VecDeque<RequestId>, FixedState>,
+    /// The flushes that wait for it, each with the lock that it gives up.
+    flushes: Vec<(Call, Option<Lock>)>,
     /// The origins of which an access was refused since their last flush, by window.
     refused: HashSet<(u64, Peer)>,
-    /// Those that wait for a lock.
-    queue: Vec<(Call, Lock)>,
+    /// Those that wait for a lock, and since when.
+    queue: Vec<(Suitor, Option<Duration>, Call)>,
 }
 
 /// An order, and where it came from.
@@ -48,14 +53,23 @@ enum Step {
     Order { request: RequestId, room: Target, peer: Peer, window: u64 },
     /// The data of an update's turn from `done`.
     Turn { request: RequestId, data: Target, done: usize, call: Call, update: Update, room: Option<Target> },
-    /// The data that is moving, before a flush.
-    Flush(Call, Option<Lock>),
 }
 
 impl Server {
     pub fn new(context: ContextId) -> Self {
-        let (homes, bytes, moving, refused, queue) = Default::default();
-        Self { context, homes, seen: 0, inbox: Target::EMPTY, bytes, step: None, moving, refused, queue }
+        let (homes, bytes, moving, flushes, refused, queue) = Default::default();
+        Self {
+            context,
+            homes,
+            seen: 0,
+            inbox: Target::EMPTY,
+            bytes,
+            step: None,
+            moving,
+            flushes,
+            refused,
+            queue,
+        }
     }
 
     #[inline(always)]
@@ -72,7 +86,7 @@ impl Server {
     }
 
     pub fn remove(&mut self, window: ContextId) -> bool {
-        let is_quiet = self.moving.iter().all(|&(_, owner)| owner != window.0);
+        let is_quiet = self.moving.keys().all(|&(owner, _)| owner != window.0);
         if is_quiet {
             self.homes.remove(&window.0);
             self.refused.retain(|&(owner, _)| owner != window.0);
@@ -81,29 +95,53 @@ impl Server {
     }
 
     #[inline]
-    pub fn progress<L: Link>(&mut self, tagged: &mut Tagged<L>) -> bool {
-        let is_idle = self.seen == tagged.arrivals()
-            && self.step.is_none()
-            && self.moving.is_empty()
-            && !self.has_queue();
-        !is_idle && self.serve(tagged)
+    pub fn progress<L: Link>(&mut self, tagged: &mut Tagged<L>, now: impl Fn() -> Duration) -> bool {
+        ((self.seen != tagged.arrivals() || self.step.is_some()) && self.serve(tagged))
+            | ((!self.moving.is_empty() || !self.flushes.is_empty()) && self.flush(tagged))
+            | (self.has_queue() && self.grant(tagged, now()))
+    }
+
+    /// Answers the flushes whose data has arrived.
+    fn flush<L: Link>(&mut self, tagged: &mut Tagged<L>) -> bool {
+        let Self { context, moving, flushes, refused, .. } = self;
+        let mut has_moved = false;
+        moving.retain(|_, requests| {
+            while requests.pop_front_if(|request| tagged.take(*request).is_some()).is_some() {
+                has_moved = true;
+            }
+            !requests.is_empty()
+        });
+        for (call, lock) in
+            flushes.extract_if(.., |(call, _)| !moving.contains_key(&(call.window, call.peer)))
+        {
+            lock.inspect(|&lock| call.home.control.unlock(lock));
+            let is_well = refused.is_empty() || !refused.remove(&(call.window, call.peer));
+            answer(tagged, call.order.replies(*context, call.peer), is_well);
+            has_moved = true;
+        }
+        has_moved
+    }
+
+    /// Hands out the locks that can be had.
+    fn grant<L: Link>(&mut self, tagged: &mut Tagged<L>, now: Duration) -> bool {
+        let before = self.queue.len();
+        self.queue.retain_mut(|(suitor, since, call)| {
+            let is_granted = suitor.try_lock(now.saturating_sub(*since.get_or_insert(now)));
+            if is_granted {
+                answer(tagged, call.order.replies(self.context, call.peer), true);
+            }
+            !is_granted
+        });
+        self.queue.len() != before
     }
 
     fn serve<L: Link>(&mut self, tagged: &mut Tagged<L>) -> bool {
-        let before = (self.moving.len(), self.queue.len());
-        while self.moving.pop_front_if(|(request, _)| tagged.take(*request).is_some()).is_some() {}
-        for (call, _) in self.queue.extract_if(.., |(call, lock)| call.home.control.try_lock(*lock)) {
-            answer(tagged, call.order.replies(self.context, call.peer), true);
-        }
-        let mut has_moved = before != (self.moving.len(), self.queue.len());
+        let mut has_moved = false;
         for _ in 0..BURST {
             let Some(step) = self.step.take().or_else(|| self.next_order(tagged)) else { break };
-            let (peer, is_ready) = match &step {
-                Step::Order { request, peer, .. } => (*peer, tagged.take(*request).is_some()),
-                Step::Turn { request, call, .. } => (call.peer, tagged.take(*request).is_some()),
-                Step::Flush(call, _) => (call.peer, self.moving.is_empty()),
-            };
-            if !is_ready {
+            let (Step::Order { request, peer, .. } | Step::Turn { request, call: Call { peer, .. }, .. }) =
+                step;
+            if tagged.take(request).is_none() {
                 self.step = Some(step);
                 break;
             }
@@ -156,11 +194,6 @@ impl Server {
                 self.turn(tagged, &call, &update, room.as_ref(), (done, data.bytes()), &data.to_source())?;
                 self.await_turn(tagged, call, update, room, done + data.bytes(), data);
             }
-            Step::Flush(Call { order, peer, window, home }, lock) => {
-                lock.inspect(|&lock| home.control.unlock(lock));
-                let is_well = self.refused.is_empty() || !self.refused.remove(&(window, peer));
-                answer(tagged, order.replies(self.context, peer), is_well);
-            }
         }
         Some(())
     }
@@ -172,12 +205,13 @@ impl Server {
         sketch: &[u8],
         data: Source,
     ) -> Option<()> {
+        let suitor = |lock| Suitor::new(call.home.control, lock);
         match call.order.verb()? {
-            Verb::LockShared => self.queue.push((call, Lock::Shared)),
-            Verb::LockExclusive => self.queue.push((call, Lock::Exclusive)),
-            Verb::Flush => self.step = Some(Step::Flush(call, None)),
-            Verb::UnlockShared => self.step = Some(Step::Flush(call, Some(Lock::Shared))),
-            Verb::UnlockExclusive => self.step = Some(Step::Flush(call, Some(Lock::Exclusive))),
+            Verb::LockShared => self.queue.push((suitor(Lock::Shared), None, call)),
+            Verb::LockExclusive => self.queue.push((suitor(Lock::Exclusive), None, call)),
+            Verb::Flush => self.flushes.push((call, None)),
+            Verb::UnlockShared => self.flushes.push((call, Some(Lock::Shared))),
+            Verb::UnlockExclusive => self.flushes.push((call, Some(Lock::Exclusive))),
             Verb::Post => {
                 call.home.control.knows(call.order.rank).then(|| call.home.control.post(call.order.rank))?
             }
@@ -220,12 +254,12 @@ impl Server {
             Verb::Put => {
                 let request =
                     tagged.post_receive(order.data(self.context, peer).into(), room.unwrap_or(Target::EMPTY));
-                self.moving.push_back((request, window));
+                self.moving.entry((window, peer)).or_default().push_back(request);
             }
             Verb::Get => {
                 let request =
                     tagged.send(replies, room.map_or(Source::EMPTY, |room| room.to_source()), Mode::Standard);
-                self.moving.extend(request.map(|request| (request, window)));
+                request.inspect(|&request| self.moving.entry((window, peer)).or_default().push_back(request));
             }
             Verb::Swap => {
                 inline(2).filter(|()| bytes <= size_of::<u128>())?;

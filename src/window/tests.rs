@@ -58,6 +58,18 @@ fn a_sketch_covers_the_same_bytes_in_the_same_order() {
 }
 
 #[test]
+fn the_deepest_datatype_has_a_sketch() {
+    let nest = |inner: &Datatype| {
+        let parts = [vec![inner.clone()], vec![Element::Byte.into(); 9]].concat();
+        let places = [0].into_iter().chain((1..10).map(|at| inner.extent() + at * at)).collect();
+        Datatype::structure(vec![1; 10], places, parts).ok()
+    };
+    let deepest = std::iter::successors(Some(Element::Int.into()), nest).last().unwrap();
+    let sketched = Datatype::from_sketch(&Footprint::new(3, &deepest).unwrap().sketch()).unwrap();
+    assert_eq!(sketched.size(), 3 * deepest.size());
+}
+
+#[test]
 fn no_order_touches_a_byte_outside_the_window() {
     const WINDOW: std::ops::Range<usize> = 1024..1536;
     let (heap, context) = (Arc::new(Heap::new().unwrap()), ContextId::windows(LaneId::FIRST));
@@ -93,7 +105,8 @@ fn no_order_touches_a_byte_outside_the_window() {
         let message = [bytemuck::cast_slice(&words), &vec![7_u8; footprint.bytes()][..]].concat();
         let to = Envelope { peer: Peer(0), context, tag: ContextId::WORLD.0 };
         tagged.send_and_forget(to, Target::holding(&message).unwrap().to_source()).unwrap();
-        let outcome = (0..4).try_for_each(|_| tagged.progress().map(|_| _ = runner.progress(&mut tagged)));
+        let outcome = (0..4)
+            .try_for_each(|_| tagged.progress().map(|_| _ = runner.progress(&mut tagged, Default::default)));
         refused +=
             u32::from(outcome.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Protocol)).is_err());
         let bytes = memory.to_source().to_vec();

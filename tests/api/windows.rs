@@ -1,5 +1,8 @@
 //! Windows, inside a node and between nodes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
 use tagrail::{ErrorKind, Lock, Reduce, Selection, State, Update, World};
 
 use crate::common::{Job, announce, sleep_until};
@@ -96,6 +99,41 @@ fn tickets_are_unique_swaps_are_atomic_and_an_exclusive_lock_excludes() {
 }
 
 #[test]
+fn ranks_that_poll_under_locks_do_not_keep_a_writer_out() {
+    everywhere(|world| {
+        let (mut window, me) = (world.window::<u8>(1)?, world.rank());
+        let slowly = |value: u8| {
+            std::thread::sleep(Duration::from_micros(300));
+            value
+        };
+        if me == 3 {
+            window.lock(0, Lock::Shared, |_| world.barrier())?;
+            window.lock(0, Lock::Exclusive, |epoch| epoch.put(0, 0, &[1]))?;
+            world.barrier()?;
+            return window.lock_all(|epoch| (0..3).try_for_each(|rank| epoch.put(rank, 0, &[2])));
+        }
+        window.lock(0, Lock::Shared, |_| world.barrier())?;
+        while window.lock(0, Lock::Shared, |epoch| epoch.fetch(0, 0, Update::Keep, 0).map(slowly))? == 0 {}
+        world.barrier()?;
+        while window.local(|values| slowly(values[0]))? != 2 {}
+        Ok(())
+    });
+}
+
+#[test]
+fn a_panic_gives_up_its_lock() {
+    everywhere(|world| {
+        let mut window = world.window::<u8>(1)?;
+        let panics = || window.lock(0, Lock::Exclusive, |_| -> tagrail::Result<()> { panic!("on purpose") });
+        assert!(catch_unwind(AssertUnwindSafe(panics)).is_err());
+        window.lock(0, Lock::Exclusive, |epoch| epoch.update(0, 0, Reduce::Sum, &[1]))?;
+        world.barrier()?;
+        assert_eq!(window.local(|values| values[0])?, if world.rank() == 0 { 4 } else { 0 });
+        Ok(())
+    });
+}
+
+#[test]
 fn a_target_that_sleeps_or_has_dropped_its_window_still_serves() {
     Job::on_nodes(&[0, 1, 0]).run(|world| {
         let mut window = world.window::<u8>(3 << 20)?;
@@ -106,7 +144,7 @@ fn a_target_that_sleeps_or_has_dropped_its_window_still_serves() {
             // Only this neighbour knows when its lock is free again.
             window.lock(0, Lock::Exclusive, |epoch| {
                 announce("locked");
-                std::thread::sleep(std::time::Duration::from_millis(100));
+                std::thread::sleep(Duration::from_millis(100));
                 epoch.put(0, 0, &[5])
             })?;
             sleep_until("done");
@@ -188,7 +226,7 @@ fn a_checkpoint_is_refused_only_while_an_epoch_is_open() {
 fn bench_times_puts_gets_and_atomics() {
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tagrail"));
     command.args("bench put,get,atomics -n 4 --sizes 0,1000 --time 2ms".split(' '));
-    let outcome = crate::common::finish(command, std::time::Duration::from_secs(60));
+    let outcome = crate::common::finish(command, Duration::from_secs(60));
     let headings: Vec<_> = outcome.output.split_whitespace().filter(|word| word.len() > 2).take(7).collect();
     assert_eq!(
         headings[headings.len() - 6..][..5],

@@ -30,7 +30,7 @@ impl User for Rank {
     }
 
     fn poll(&mut self) -> Result<bool> {
-        Ok(self.stack.poll()? | self.windows.progress(&mut self.stack.tagged))
+        Ok(self.stack.poll()? | self.windows.progress(&mut self.stack.tagged, Default::default))
     }
 
     fn tick(&mut self, now: Duration) -> Result<Option<Duration>> {

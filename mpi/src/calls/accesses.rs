@@ -39,12 +39,12 @@ impl Items {
         self.2.target(self.0, self.1)
     }
 
-    /// Refuses items of another type than the target's. Types of one size are taken for names of the same.
+    /// Refuses items of another type than the target's. Integers of one size are taken for names of the same.
     fn check_elements(self, element: Option<Element>) -> Result<Self> {
-        let (Self(_, count, datatype), size) = (self, element.map(Element::size));
+        let (Self(_, count, datatype), kind) = (self, |it: Element| (it.size(), it.is_discrete()));
         let suits = count == 0
             || datatype.layout()?.size() == 0
-            || datatype.layout()?.uniform_element().map(Element::size) == size;
+            || datatype.layout()?.uniform_element().map(kind) == element.map(kind);
         ensure!(
             suits,
             MPI_ERR_TYPE,
@@ -99,7 +99,7 @@ impl Aim {
             MPI_ERR_OP,
             "MPI_NO_OP needs a call with a result"
         );
-        let origin = Some(origin).filter(|_| change != Change::Keep);
+        let origin = (change != Change::Keep).then_some(origin);
         let (data, into) = (origin.map(|items| self.plain(items)), result.map(|items| self.plain(items)));
         if !matches!((data, into), (Some(None), _) | (_, Some(None)))
             && let (data, into) = (data.flatten(), into.flatten())

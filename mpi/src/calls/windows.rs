@@ -133,7 +133,7 @@ pub fn detach(win: WinHandle, base: Buffer) -> Result {
     Ok(dynamic(win)?.core.home().detach(base.0.addr())?)
 }
 
-/// A part that this process does not map has no bytes.
+/// A part that this process does not map has no bytes, and one without bytes no address.
 pub fn shared_query<N: Integer>(
     win: WinHandle,
     rank: c_int,
@@ -149,7 +149,9 @@ pub fn shared_query<N: Integer>(
         core.part(if rank == MPI_PROC_NULL { first() } else { super::accesses::target(rank)? })?;
     unit.set(N::exactly(step)?);
     size.set(memory.map_or(0, |memory| memory.bytes() as i64));
-    base.set(memory.map_or(0, |memory| memory.start().expose_provenance()));
+    base.set(
+        memory.filter(|memory| memory.bytes() > 0).map_or(0, |memory| memory.start().expose_provenance()),
+    );
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 enum { COUNT = 40000, ALLOCATED = 0, PRIVATE, POOLED, DYNAMIC };
 static int *memory, mine[COUNT], got[COUNT], deleted;
@@ -36,6 +37,7 @@ static void layouts(void) {
   CHECK(!MPI_Win_fence(MPI_MODE_NOPRECEDE, win));
   CHECK(!MPI_Put_c(data + COUNT - 1, 1, backwards, right, at(right, 1), 1, odd, win));
   for (int target = 0; target < size; target++) CHECK(!MPI_Accumulate(data, 1, odd, target, at(target, 0), 1, odd, MPI_SUM, win));
+  FAILS(MPI_ERR_RMA_SYNC, "next fence", MPI_Win_post(MPI_GROUP_EMPTY, 0, win));
   CHECK(!MPI_Win_fence(0, win));
   for (int i = 0; i < COUNT; i += 2)
     CHECK(memory[i] == size * (size - 1) / 2 * COUNT + size * i && memory[i + 1] == left * COUNT + COUNT - 1 - i / 2);
@@ -104,6 +106,7 @@ static void errors(int kind) {
   FAILS(MPI_ERR_RANK, "rank", MPI_Put(two, 1, MPI_INT, size, 0, 1, MPI_INT, win));
   FAILS(MPI_ERR_TRUNCATE, "room", MPI_Put(two, 2, MPI_INT, right, at(right, 0), 1, MPI_INT, win));
   FAILS(MPI_ERR_OP, "does not apply", MPI_Accumulate(two, 1, MPI_FLOAT, right, at(right, 0), 1, MPI_FLOAT, MPI_BOR, win));
+  FAILS(MPI_ERR_TYPE, "same", MPI_Accumulate(two, 1, MPI_FLOAT, right, at(right, 0), 1, MPI_INT, MPI_SUM, win));
   FAILS(MPI_ERR_TYPE, "integer", MPI_Compare_and_swap(two, two, got, MPI_FLOAT, right, at(right, 0), win));
   /* Only its owner knows what a dynamic window has. */
   for (int is_get = 0; is_get < 2; is_get++) {
@@ -114,6 +117,28 @@ static void errors(int kind) {
   CHECK(!MPI_Put(two, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, win) && !MPI_Win_unlock(right, win));
   MPI_Barrier(WORLD);
   CHECK(memory[COUNT - 1] == last && two[0] == -1);
+}
+
+static void *lock_right(void *unused) {
+  CHECK(!MPI_Win_lock(MPI_LOCK_EXCLUSIVE, right, 0, win) && !MPI_Win_unlock(right, win));
+  return unused;
+}
+
+/* Each rank keeps its own lock until all have flushed, while a thread of its neighbour waits for it. */
+static void flush_beside_a_pending_lock(void) {
+  pthread_t helper;
+  CHECK(!MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win) && !MPI_Barrier(WORLD));
+  pthread_create(&helper, NULL, lock_right, NULL), usleep(20000);
+  CHECK(!MPI_Win_flush_all(win) && !MPI_Barrier(WORLD) && !MPI_Win_unlock(rank, win));
+  pthread_join(helper, NULL), MPI_Barrier(WORLD);
+}
+
+/* An error that only the target can find is neither lost nor laid on later accesses, and leaves the window whole. */
+static void late_errors(void) {
+  MPI_Win_fence(0, win);
+  int code = MPI_Put(&rank, 1, MPI_INT, right, at(right, COUNT), 1, MPI_INT, win);
+  for (int i = 0; i < 5000; i++) CHECK(!MPI_Get(got, 1, MPI_INT, right, at(right, 0), 1, MPI_INT, win));
+  FAILS(MPI_ERR_RMA_RANGE, "rank", code ? code : MPI_Win_free(&win));
 }
 
 static int note_deletion(MPI_Win owner, int key, void *value, void *extra) {
@@ -154,7 +179,10 @@ static void shared(void) {
 
 static void run(void) {
   for (int kind = ALLOCATED; kind <= DYNAMIC; kind++) {
-    make(kind), layouts(), ring(), passive(), errors(kind), attributes(kind);
+    make(kind), layouts(), ring(), passive(), errors(kind);
+    if (size > 1) flush_beside_a_pending_lock();
+    if (kind == DYNAMIC) late_errors();
+    attributes(kind);
     CHECK(!MPI_Win_free(&win) && win == MPI_WIN_NULL && deleted == kind + 1);
   }
   shared();

@@ -147,7 +147,7 @@ impl<T: Pod> Window<'_, T> {
         self.run(|engine, core| engine.lock_all(core, true), body, Engine::unlock_all)
     }
 
-    /// Closes the epoch after an error of `body` too, but after a panic waits for no other rank's program.
+    /// Closes the epoch after an error of `body` too, and after a panic if that needs no other rank's program.
     #[inline]
     fn run<'env, R>(
         &'env self,
@@ -160,14 +160,13 @@ impl<T: Pod> Window<'_, T> {
         }
         open(self.engine, &self.core)?;
         let epoch = Epoch::new(self.engine, &self.core);
-        let outcome = catch_unwind(AssertUnwindSafe(|| body(&epoch))).unwrap_or_else(|panic| {
+        let outcome = catch_unwind(AssertUnwindSafe(|| body(&epoch)));
+        let closed = match outcome.is_ok() || self.core.is_locked() {
+            true => close(self.engine, &self.core).inspect(|()| self.is_broken.set(false)),
             // An error means that the lane has failed, which frees the buffers too.
-            _ = self.engine.settle_seats(&self.core, true);
-            resume_unwind(panic)
-        });
-        close(self.engine, &self.core)?;
-        self.is_broken.set(false);
-        outcome
+            false => self.engine.settle_seats(&self.core, true),
+        };
+        closed.and(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 }
 

@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use super::{Seat, Window};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, LaneId, Result};
 use crate::datatype::{Datatype, Footprint, Target};
 use crate::engine::{Engine, Lane, Request};
 use crate::window::{Access, Address, Control, Errand, room_at};
 
-/// With so many errands under way in its lane, an access first waits for its own target's.
+/// With so many errands under way in its lane, an access first waits for half of them.
 const BACKLOG: usize = 1024;
 /// Idle rounds of a wait, some tens of microseconds, after which the target is taken to be computing.
 const ROUNDS_BEFORE_NUDGE: u32 = 64;
@@ -84,8 +84,10 @@ impl Engine {
                     footprint: &footprint,
                     grant: window.grants.get(rank as usize),
                 };
-                if self.with_lane(window.comm.context().lane(), |lane| lane.windows.backlog())? >= BACKLOG {
-                    self.run_errand(window, rank, Errand::Settle)?;
+                let lane = window.comm.context().lane();
+                let backlog = || self.with_lane(lane, |lane| lane.windows.backlog());
+                if backlog()? >= BACKLOG {
+                    self.await_targets(lane, || Ok((backlog()? <= BACKLOG / 2).then_some(())))?;
                 }
                 return self.start_errand(window, rank, errand, is_awaited);
             }
@@ -105,22 +107,31 @@ impl Engine {
         let (context, origin) = (window.comm.context(), window.comm.rank());
         let to = Address { window: context, rank, peer: window.comm.group().peer(rank)?, origin };
         let start = |Lane { tagged, windows, .. }: &mut Lane| windows.start(tagged, to, errand, is_awaited);
-        Ok(self.with_lane(context.lane(), start)?.map(|id| Request::new(context.lane(), id)))
+        // A flush frees buffers, so only the lane's failure may refuse it. An access has been let in already.
+        Ok(self.with_full_lane(context.lane(), start)?.map(|id| Request::new(context.lane(), id)))
     }
 
     pub(super) fn run_errand(&self, window: &Window, rank: u32, errand: Errand) -> Result<()> {
         self.await_errand(self.start_errand(window, rank, errand, true)?)
     }
 
-    /// Waits for the request of an access. A neighbour that does not answer is nudged sooner than for a message.
+    /// Waits for the request of an access. Its buffers are free afterwards, even with an error.
     pub fn await_errand(&self, request: Option<Request>) -> Result<()> {
-        let (Some(request), mut rounds) = (request, 0_u32) else { return Ok(()) };
+        let Some(request) = request else { return Ok(()) };
+        let taken = self.await_targets(request.lane(), || Ok(self.take(request).transpose()));
+        // Another lane's failure ends that wait, but not the errand.
+        taken.unwrap_or_else(|_| self.wait(request)).map(drop)
+    }
+
+    /// Waits for errands. A neighbour that does not answer is nudged sooner than for a message.
+    fn await_targets<T>(&self, lane: LaneId, done: impl Fn() -> Result<Option<T>>) -> Result<T> {
+        let mut rounds = 0_u32;
         self.wait_until(|| {
             rounds = rounds.wrapping_add(1);
             if rounds >= ROUNDS_BEFORE_NUDGE && rounds.is_power_of_two() {
-                self.with_full_lane(request.lane(), |lane| lane.tagged.nudge())?;
+                self.with_full_lane(lane, |lane| lane.tagged.nudge())?;
             }
-            Ok(self.take(request)?.map(drop))
+            done()
         })
     }
 
@@ -145,7 +156,9 @@ impl Engine {
     /// The same, or if `is_local` only until their buffers are free.
     pub fn settle_seats(&self, window: &Window, is_local: bool) -> Result<()> {
         let context = window.comm.context();
-        let ranks = self.with_full_lane(context.lane(), |lane| lane.windows.unsettled(context))?;
+        let mut ranks = self.with_full_lane(context.lane(), |lane| lane.windows.unsettled(context))?;
+        // Another thread may be waiting for a lock whose holder waits for this one.
+        ranks.retain(|&rank| !window.seats[rank as usize].is_locking());
         self.run_errands(
             window,
             ranks.into_iter().map(|rank| (rank, if is_local { Errand::Settle } else { Errand::Flush })),

@@ -2,14 +2,16 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
 
 use super::{Seat, Window};
 use crate::base::{Error, ErrorKind, Result};
 use crate::collective::Collective;
 use crate::engine::Engine;
 use crate::group::Group;
-use crate::window::{Control, Epoch, Errand, Lock};
+use crate::window::{Control, Epoch, Errand, Lock, Suitor};
 
 // What a seat's `state` can be.
 const CLOSED: u8 = 0;
@@ -34,6 +36,10 @@ impl Seat {
     #[inline(always)]
     pub(super) fn is_locked(&self) -> bool {
         self.state.load(Acquire) >= UNCHECKED
+    }
+
+    pub(super) fn is_locking(&self) -> bool {
+        self.state.load(Relaxed) == LOCKING
     }
 
     /// The lock that it really holds.
@@ -66,14 +72,6 @@ impl Window {
             Epoch::Locks(_) if seat.is_none_or(Seat::is_locked) => Ok(()),
             _ => Err(refusal("a flush needs a lock on its target")),
         }
-    }
-
-    /// Takes the shared locks of all ranks on this node, or none, so that it holds up nobody while it waits.
-    fn try_lock_node(&self) -> bool {
-        let controls = || self.seats.iter().filter_map(|seat| seat.control);
-        let failed = controls().position(|control| !control.try_lock(Lock::Shared));
-        controls().take(failed.unwrap_or(0)).for_each(|control| control.unlock(Lock::Shared));
-        failed.is_none()
     }
 }
 
@@ -122,6 +120,9 @@ impl Engine {
     /// Exposes this rank's part to `origins`. Unless it `is_checked`, they know that already.
     pub fn post(&self, window: &Window, origins: &Group, is_checked: bool) -> Result<()> {
         let (ranks, mut epochs) = (window.ranks_of(origins)?, window.epochs.lock());
+        if epochs.access == Epoch::Fence {
+            return Err(refusal("on this window an epoch with accesses is open, until the next fence"));
+        }
         if std::mem::replace(&mut epochs.is_exposed, true) {
             return Err(refusal("the window is exposed already, until its wait"));
         }
@@ -220,16 +221,27 @@ impl Engine {
         let seat = &window.seats[rank as usize];
         match &seat.control {
             Some(control) if control.try_lock(lock) => {}
-            Some(control) => self.await_lock(|| control.try_lock(lock))?,
+            Some(control) => self.await_locks(&mut [Suitor::new(*control, lock)])?,
             None => self.run_errand(window, rank, Errand::Lock(lock))?,
         }
         seat.state.store(if lock == Lock::Shared { SHARED } else { EXCLUSIVE }, Release);
         Ok(())
     }
 
+    /// Takes all of the locks at once, and holds none while it waits: their holders may want each other's.
     #[inline(never)]
-    fn await_lock(&self, try_lock: impl Fn() -> bool) -> Result<()> {
-        if !self.core.wait_awake(&try_lock) {
+    fn await_locks(&self, suitors: &mut [Suitor]) -> Result<()> {
+        let mut since: Option<Instant> = None;
+        let mut try_lock = || {
+            let waited = since.map_or(Duration::ZERO, |since| since.elapsed());
+            let Some(failed) = suitors.iter_mut().position(|suitor| !suitor.try_lock(waited)) else {
+                return true;
+            };
+            suitors[..failed].iter().for_each(Suitor::give_back);
+            since.get_or_insert_with(Instant::now);
+            false
+        };
+        if !try_lock() && !self.core.wait_awake(&mut try_lock) {
             while !try_lock() {
                 self.poll()?;
                 std::thread::sleep(LOCK_NAP);
@@ -266,8 +278,10 @@ impl Engine {
     /// Takes a shared lock on every rank. Unless it `is_checked`, the program promises that none conflicts.
     pub fn lock_all(&self, window: &Window, is_checked: bool) -> Result<()> {
         window.epochs.lock().begin(Epoch::All { is_checked })?;
-        if is_checked && !window.try_lock_node() {
-            self.await_lock(|| window.try_lock_node())?;
+        if is_checked {
+            let suitors =
+                window.seats.iter().filter_map(|seat| Some(Suitor::new(seat.control?, Lock::Shared)));
+            self.await_locks(&mut suitors.collect::<SmallVec<_, 8>>())?;
         }
         let near = window.seats.iter().filter(|seat| seat.control.is_some());
         near.for_each(|seat| seat.state.store(if is_checked { SHARED } else { UNCHECKED }, Release));

@@ -90,6 +90,11 @@ impl Window {
         self.epochs.lock().check_fence()
     }
 
+    /// Whether the open epoch is one of locks.
+    pub fn is_locked(&self) -> bool {
+        self.require_lock(None).is_ok()
+    }
+
     /// The length of the part of `rank`, mapped or not.
     pub fn bytes(&self, rank: u32) -> Result<usize> {
         self.seat(rank).map(|seat| seat.bytes)
@@ -102,13 +107,13 @@ impl Window {
 }
 
 impl Engine {
-    /// Ends a window once all its ranks have.
+    /// Ends a window once all its ranks have. After an access's late error it still stands.
     #[doc(alias = "MPI_Win_free")]
     pub fn free_window(&self, window: &Arc<Window>) -> Result<()> {
         window.check_end()?;
-        let flushed = self.flush_seats(window);
+        self.flush_seats(window)?;
         self.wait(self.start_leaving(window)?)?;
-        self.forget(window).and(flushed)
+        self.forget(window)
     }
 
     /// The same, without waiting: it goes on serving until a later call finds that all ranks have left.
