@@ -12,7 +12,7 @@ mod text;
 pub use counters::Traffic;
 pub use error::{Error, ErrorKind, Result};
 pub use ids::{ContextId, LANES, LaneId, Peer};
-pub(crate) use locking::lock;
+pub use locking::lock;
 pub use peer_map::PeerMap;
 pub use settings::Settings;
 pub use text::{lines, read_text};

@@ -66,6 +66,10 @@ settings! {
     send_queue_depth: u32 = ("TAGRAIL_SEND_QUEUE_DEPTH", "64", count::<4, 16384>),
     /// How many queue pairs a lane keeps open before it closes idle ones, from 2 to 65536.
     max_queue_pairs: u32 = ("TAGRAIL_MAX_QUEUE_PAIRS", "256", count::<2, 65536>),
+    /// The service level of RDMA traffic, from 0 to 15.
+    service_level: u32 = ("TAGRAIL_SERVICE_LEVEL", "0", count::<0, 15>),
+    /// The traffic class of RoCE, from 0 to 255: four times the DSCP, plus 2 for ECN.
+    traffic_class: u32 = ("TAGRAIL_TRAFFIC_CLASS", "0", count::<0, 255>),
     /// Whether the program's buffers stay registered between transfers: `on`, `off`, or `auto` for wherever
     /// that is certain to be right. With `on`, the program promises not to use `MADV_GUARD_INSTALL` on them.
     registration_cache: Caching = ("TAGRAIL_REGISTRATION_CACHE", "auto", caching),

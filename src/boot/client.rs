@@ -116,7 +116,10 @@ impl Client {
     }
 
     fn get(&self, key: &str) -> Result<String> {
-        self.ask(Line::new("get").with("kvsname", &self.store).with("key", key), "get_result")?.parse("value")
+        let answer =
+            self.ask(Line::new("get").with("kvsname", &self.store).with("key", key), "get_result")?;
+        // Hydra 4.1 and 4.2 put a word after the value. None that is asked for here has blanks.
+        Ok(answer.parse::<String>("value")?.split(' ').next().unwrap_or_default().into())
     }
 
     fn ask(&self, request: Line, expected: &str) -> Result<Line> {

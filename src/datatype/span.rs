@@ -248,6 +248,7 @@ impl Target {
     ///
     /// # Safety
     /// They must stay writable, and nothing else may touch them, until the operation that gets them ends.
+    /// As for a [`Region`], a window is the exception.
     #[inline]
     pub unsafe fn contiguous(start: *mut u8, bytes: usize) -> Self {
         // SAFETY: the caller's promise.

@@ -3,10 +3,9 @@
 use bytemuck::Pod;
 
 use super::{Engine, Request};
-use crate::base::{Error, ErrorKind, Peer, Result};
+use crate::base::{Error, ErrorKind, Result};
 use crate::comm::{Comm, Duplication, Split};
 use crate::group::Group;
-use crate::link::Card;
 
 impl Engine {
     /// Tells the engine that the program calls it from several threads at once, so that the communicators
@@ -60,12 +59,6 @@ impl Engine {
         let (schedule, all) = comm.plan_census(values)?;
         self.wait(self.start_collective(schedule)?)?;
         Ok(all.values())
-    }
-
-    /// A number that is equal for ranks that can share memory. For another rank it asks the launcher, so
-    /// a [`census`](Self::census) is quicker for many.
-    pub fn node_of(&self, peer: Peer) -> Result<u64> {
-        Ok(Card::decode(&self.core.boot.fetch(peer)?)?.node)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Engine;
 use crate::base::{LANES, LaneId, Result};
 use crate::datatype::{Source, Target};
-use crate::tagged::{Envelope, MessageId, Mode, Pattern, RequestId, Started, Status};
+use crate::tagged::{Envelope, MessageId, Mode, Pattern, RequestId, Status};
 
 /// An operation that has not been waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,16 +80,6 @@ impl Engine {
             }
             Some(id) => self.core.wait_for(cell, lane, id).map(drop),
         }
-    }
-
-    /// Starts a receive.
-    #[inline(always)]
-    pub fn start_receive(&self, pattern: Pattern, into: Target) -> Result<Started<Request>> {
-        let id = pattern.context.lane();
-        Ok(match self.with_lane(id, |lane| lane.tagged.receive(pattern, into))? {
-            Started::Done(status) => Started::Done(status),
-            Started::Pending(request) => Started::Pending(Request::new(id, request)),
-        })
     }
 
     /// Starts a receive, with a request even if it ends at once.

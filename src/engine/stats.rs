@@ -60,8 +60,11 @@ impl Core {
             format!("{link} over {device}: sent {sent}; received {received}; read {read}{written}")
         });
         let me = self.boot.rank();
-        let report: String =
-            links.chain(devices).chain(details).map(|line| format!("tagrail: {me}: {line}\n")).collect();
+        let mut lines: Vec<_> = links.chain(devices).chain(details).collect();
+        if lines.is_empty() {
+            lines.push("no messages".into());
+        }
+        let report: String = lines.iter().map(|line| format!("tagrail: {me}: {line}\n")).collect();
         // There is nowhere else to say that it failed.
         let _ = std::io::stderr().write_all(report.as_bytes());
     }

@@ -197,7 +197,7 @@ impl Engine {
     }
 
     fn site_of(&self, peer: Peer) -> Result<Site> {
-        let Card { node, binding, .. } = Card::decode(&self.core.boot.fetch(peer)?)?;
+        let Card { node, binding, .. } = self.core.card(peer)?;
         Ok(Site { node, binding })
     }
 }

@@ -24,9 +24,8 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    /// Maps `bytes`, a multiple of the page size. The pages are taken now, so that a lack of memory is an
-    /// error here and not a signal at first use.
-    pub(super) fn new(file: &Arc<File>, bytes: usize) -> Result<Self> {
+    /// Maps `bytes`, a multiple of the page size. The pages are taken now, or if it `is_lazy` at first use.
+    pub(super) fn new(file: &Arc<File>, bytes: usize, is_lazy: bool) -> Result<Self> {
         if let Some(available) = available_bytes()
             && bytes > available
         {
@@ -44,7 +43,9 @@ impl Chunk {
             ));
         }
         tagrail_sys::numa::keep_near(&file.descriptor, offset as u64, bytes);
-        lease.apply(FallocateFlags::empty()).map_err(|cause| refusal(bytes, cause))?;
+        // The last page gives the file its length.
+        let skipped = if is_lazy && overcommits() { bytes - 1 } else { 0 };
+        lease.apply(FallocateFlags::empty(), skipped).map_err(|cause| refusal(bytes, cause))?;
         let mapping =
             Mapping::new(&file.descriptor, offset as u64, bytes).map_err(|cause| refusal(bytes, cause))?;
         Ok(Self { mapping, lease })
@@ -100,15 +101,16 @@ struct Lease {
 }
 
 impl Lease {
-    fn apply(&self, change: FallocateFlags) -> rustix::io::Result<()> {
-        retry_on_intr(|| fallocate(&self.file.descriptor, change, self.offset as u64, self.bytes as u64))
+    fn apply(&self, change: FallocateFlags, skipped: usize) -> rustix::io::Result<()> {
+        let (offset, bytes) = (self.offset + skipped, self.bytes - skipped);
+        retry_on_intr(|| fallocate(&self.file.descriptor, change, offset as u64, bytes as u64))
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         // Should this fail, the pages only stay until the stretch serves again.
-        let _ = self.apply(FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE);
+        let _ = self.apply(FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0);
         self.file.gaps().give(self.offset..self.offset + self.bytes);
     }
 }
@@ -118,6 +120,11 @@ fn available_bytes() -> Option<usize> {
     let table = std::fs::read_to_string("/proc/meminfo").ok()?;
     let kib = |name| table.split_once(name)?.1.split_whitespace().next()?.parse::<usize>().ok();
     Some((kib("MemAvailable:")? + kib("SwapFree:")?) << 10)
+}
+
+/// Under strict accounting, a page that cannot be had at first use would be a SIGBUS.
+fn overcommits() -> bool {
+    std::fs::read_to_string("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.trim() != "2")
 }
 
 pub(super) fn refusal(bytes: usize, cause: impl Display) -> Error {

@@ -141,7 +141,8 @@ impl Heap {
         let fits = |spare: &Arc<Chunk>| (bytes..=bytes + bytes / 4).contains(&spare.mapping().bytes());
         let chunk = match state.spares.iter().rposition(fits).and_then(|at| state.spares.remove(at)) {
             Some(spare) => spare,
-            None => Arc::new(Chunk::new(&self.file, bytes)?),
+            // One that is too long to be kept costs only the pages that the program uses, as with malloc.
+            None => Arc::new(Chunk::new(&self.file, bytes, bytes > SPARE_BYTES)?),
         };
         let extent = addresses(&chunk);
         state.chunks.insert(extent.start, Occupied { chunk, blocks: 0 });

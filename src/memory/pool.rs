@@ -16,7 +16,7 @@ pub struct Pinned<D: Device> {
 impl<D: Device> Pinned<D> {
     /// Registers `region`, which must be on loan for writing if `access` allows that.
     pub fn new(device: &D, region: Region, access: Access) -> io::Result<Self> {
-        // SAFETY: the region is on loan, and the device touches it only for the operation that has it.
+        // SAFETY: the device writes only into a receive that is on loan, or a window. A kept key lets peers only read.
         let (_registration, keys) = unsafe { device.register(region.start(), region.bytes(), access)? };
         Ok(Self { _registration, keys })
     }

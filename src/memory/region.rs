@@ -24,7 +24,8 @@ impl Region {
     ///
     /// # Safety
     /// Until the operation that gets the region ends, the bytes must stay readable and unchanged or, if
-    /// the operation writes them, writable and untouched by anything else.
+    /// the operation writes them, writable and untouched by anything else. A window is the exception: others may
+    /// touch it at once, so its bytes are only copied or combined as plain data.
     #[inline]
     pub const unsafe fn new(start: *mut u8, bytes: usize) -> Self {
         Self { start, bytes }

@@ -138,7 +138,7 @@ impl<L: Link> Tagged<L> {
 
     /// Starts a receive.
     #[inline(always)]
-    pub fn receive(&mut self, pattern: Pattern, into: Target) -> Started<RequestId> {
+    pub fn receive(&mut self, pattern: Pattern, into: Target) -> Started {
         let id = self.post_receive(pattern, into);
         match self.state.requests.take(id) {
             Some(Ok(status)) => Started::Done(status),

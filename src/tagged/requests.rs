@@ -54,11 +54,11 @@ fn truncated(source: Peer, length: usize, bytes: usize) -> Error {
 
 /// An operation that may have ended in the call that started it.
 #[derive(Clone, Copy, Debug)]
-pub enum Started<R> {
+pub enum Started {
     /// It has.
     Done(Status),
     /// It goes on under this request.
-    Pending(R),
+    Pending(RequestId),
 }
 
 #[derive(Clone, Copy)]

@@ -181,6 +181,7 @@ impl Source {
 
 #[inline(always)]
 fn pour(data: &Source, room: &Target) {
+    // Plain regions take an inlined copy, where the general one is a call.
     match (data.plain(), room.plain()) {
         (Some(data), Some(room)) => room.copy_from(data),
         _ => room.copy_from(data),

@@ -60,7 +60,8 @@ impl Control {
     #[inline(always)]
     fn word(&self, place: usize) -> &AtomicU32 {
         assert!(place < POSTS || place < self.0.bytes() / size_of::<u32>());
-        // SAFETY: the word lies in the region and is aligned, and all ranks use it only as an atomic.
+        // SAFETY: the word is aligned and lies in the region, whose home or view outlives every copy of this value.
+        // All ranks use it only as an atomic.
         unsafe { AtomicU32::from_ptr(self.0.start().cast::<u32>().add(place)) }
     }
 

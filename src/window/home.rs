@@ -88,7 +88,7 @@ impl Home {
         let covers = |at: isize, bytes| attached.covers(offset.wrapping_add(at).cast_unsigned(), bytes);
         (covers(footprint.reach.start, footprint.reach.len()) || footprint.all_blocks(&covers))
             .then_some(())?;
-        // SAFETY: every byte of the items is attached, and so on loan.
+        // SAFETY: every byte of the items is attached, and so on loan. MPI forbids a detach during an access.
         unsafe { Target::new(std::ptr::with_exposed_provenance_mut(offset.cast_unsigned()), count, datatype) }
             .ok()
     }

@@ -35,7 +35,7 @@ pub(super) struct Server {
     flushes: Vec<(Call, Option<Lock>)>,
     /// The origins of which an access was refused since their last flush, by window.
     refused: HashSet<(u64, Peer)>,
-    /// Those that wait for a lock, and since when.
+    /// Those that wait for a lock, and since when. A suitor drops before the call, whose home keeps its words.
     queue: Vec<(Suitor, Option<Duration>, Call)>,
 }
 

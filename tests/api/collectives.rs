@@ -162,6 +162,7 @@ fn many_collectives_run_at_once_and_persistent_ones_in_any_order() {
         for round in 0..3 {
             let started = (0..50).map(|step| world.start_collective(&sum, None, vec![step; 1 + step * 40]));
             let started = started.collect::<Result<Vec<_>>>()?;
+            assert_eq!(kept[1].data_mut()?, [1]);
             let mut order = Vec::from_iter(0..kept.len());
             Rng::with_seed((world.rank() * 3 + round) as u64).shuffle(&mut order);
             order.iter().try_for_each(|&step| kept[step].start())?;

@@ -183,8 +183,7 @@ fn a_dup_ends_only_once_all_have_started_it_and_survives_a_drop() {
 #[test]
 fn ranks_split_by_the_hardware_that_they_are_bound_to() {
     // Two sockets of one core: ranks 0 and 2 on the first, rank 1 on the second, and rank 3 on both.
-    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
-    let cpus: Vec<_> = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
+    let cpus = crate::common::cpus();
     let (first, second) = (cpus[0], cpus[cpus.len() - 1]);
     let script = format!(
         "export HWLOC_THISSYSTEM=1 HWLOC_SYNTHETIC='pack:2 core:1 pu:1(indexes={first},{second})'

@@ -79,11 +79,7 @@ fn reordering_a_halo_exchange_saves_a_third_of_the_bytes_between_nodes() {
 
 #[test]
 fn ranks_on_one_node_are_reordered_by_their_bindings() {
-    let allowed = || {
-        let mask = rustix::thread::sched_getaffinity(None).unwrap();
-        Vec::from_iter((0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| mask.is_set(cpu)))
-    };
-    let (first, last) = (allowed()[0], allowed().pop().unwrap());
+    let (first, last) = (crate::common::cpus()[0], crate::common::cpus().pop().unwrap());
     // hwloc is told that each CPU is a socket, and ranks take two of them in turn.
     let script = format!(
         r#"HWLOC_SYNTHETIC="package:{} core:1 pu:1" exec taskset -c $((PMI_RANK % 2 ? {last} : {first})) "$@""#,
@@ -93,7 +89,7 @@ fn ranks_on_one_node_are_reordered_by_their_bindings() {
         let line = world.with_grid(Grid::new([Axis::open(6)])?, Ranks::Reorder)?.unwrap();
         let ring = world.with_edges([(world.rank(), ((world.rank() + 1) % 6).into())], Ranks::Reorder)?;
         for (comm, most) in [(line, 1), (ring, 2)] {
-            let sockets = comm.allgather(&allowed())?;
+            let sockets = comm.allgather(&crate::common::cpus())?;
             assert!(sockets.array_windows().filter(|[one, next]| one != next).count() <= most, "{sockets:?}");
         }
         Ok(())

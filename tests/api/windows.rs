@@ -63,6 +63,18 @@ fn random_accesses_in_each_kind_of_epoch_do_what_they_do_to_a_vector() {
 }
 
 #[test]
+fn started_accesses_have_ended_with_their_epoch() {
+    everywhere(|world| {
+        let (mut window, next) = (world.window::<u8>(1 << 20)?, (world.rank() + 1) % 4);
+        let (data, mut back) = (crate::pattern(world.rank(), 1 << 20), vec![0; 1 << 20]);
+        window.fence(|epoch| epoch.start_put(next, 0, &data))?;
+        window.lock_all(|epoch| epoch.start_get(next, 0, &mut back))?;
+        assert!(back == data);
+        Ok(())
+    });
+}
+
+#[test]
 fn tickets_are_unique_swaps_are_atomic_and_an_exclusive_lock_excludes() {
     const TURNS: u64 = 300;
     everywhere(|world| {

@@ -189,3 +189,9 @@ pub fn finish(mut command: Command, deadline: Duration) -> Outcome {
     assert!(!late, "{command:?} was still running after {deadline:?}:\n{output}");
     Outcome { status, output, elapsed }
 }
+
+/// The CPUs that this test may use.
+pub fn cpus() -> Vec<usize> {
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
+}

@@ -1,6 +1,7 @@
 //! The command lines that job scripts hold.
 
-use crate::rig::{cpus, ranks, shell};
+use crate::common::cpus;
+use crate::rig::{ranks, shell};
 
 const WHO: &str = r#"echo "$PMI_RANK/$PMI_SIZE""#;
 const WHERE: &str = r#"echo "$PMI_RANK" $(grep Cpus_allowed_list /proc/self/status | cut -f2)"#;

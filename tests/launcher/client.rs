@@ -77,7 +77,8 @@ fn strict_server(mapping: &str, value_limit: usize) -> Client {
                     "barrier_out rc=0".into()
                 }
                 "get" if let Some(value) = visible.get(words["key"]) => {
-                    format!("get_result rc=0 value={value}")
+                    // As Hydra 4.2 does.
+                    format!("get_result rc=0 value={value} found=TRUE")
                 }
                 "get" => "get_result rc=1".into(),
                 _ => return,

@@ -2,7 +2,8 @@
 
 use tagrail::base::settings::TABLE;
 
-use crate::rig::{cpus, shell};
+use crate::common::cpus;
+use crate::rig::shell;
 
 #[test]
 fn it_shows_the_cpuset_the_limits_and_every_setting() {

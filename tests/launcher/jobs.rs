@@ -6,8 +6,9 @@ use rustix::process::{Signal, getpid, kill_process};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use tagrail::{Result, World};
 
+use crate::common::cpus;
 use crate::common::{Job, Outcome};
-use crate::rig::{TAGRAIL, cpus, eventually, marked_processes};
+use crate::rig::{TAGRAIL, eventually, marked_processes};
 
 /// Runs `script` as root of new namespaces, with loopback as the only network. In it, `"$@"` is
 /// `-n RANKS PROGRAM...`.

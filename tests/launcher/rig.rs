@@ -145,9 +145,3 @@ pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
     }
     true
 }
-
-/// The CPUs that this test may use.
-pub fn cpus() -> Vec<usize> {
-    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
-    (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
-}

@@ -32,6 +32,16 @@ fn a_rank_that_was_called_answers_without_the_callers_card() {
 }
 
 #[test]
+fn a_port_that_cannot_be_opened_costs_only_its_own_device() {
+    let mut broken = Model::infiniband(1);
+    broken.limits.registration_bytes = 1;
+    let mut cluster =
+        two_nodes(vec![broken, Model::infiniband(2)], vec![Model::infiniband(3)]).start::<Bare>();
+    talk(&mut cluster);
+    assert_eq!(devices_used(&mut cluster, 0).len(), 1);
+}
+
+#[test]
 fn a_lane_that_is_not_used_holds_nothing() {
     let mut cluster = Plan::new(2, 1).start::<Bare>();
     let before = cluster.fabric.state().pinned_bytes(0);

@@ -19,9 +19,4 @@ pub mod session;
 pub mod tracked;
 pub mod window;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A panic becomes an error code and the program may go on, so a poisoned lock must still open.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use tagrail::base::lock;

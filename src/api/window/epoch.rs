@@ -47,8 +47,8 @@ impl Update {
 /// The stretch of a program in which it may access a [`Window`](super::Window). Each call names a rank and the index
 /// of a value there.
 ///
-/// Updates of one value are atomic, and those of one rank keep their order. Puts and gets are neither, and have
-/// taken effect after a [`flush`](Self::flush) or the epoch's end.
+/// Updates of one value are atomic, and those of one rank keep their order. Puts and gets are neither: they have
+/// taken effect after a [`flush`](Self::flush) or the epoch's end, and those that conflict give unspecified values.
 ///
 /// A slice that is given to a `start_` call stays borrowed until then:
 /// ```compile_fail,E0503
@@ -63,7 +63,7 @@ impl Update {
 pub struct Epoch<'e, 'env: 'e, T> {
     engine: &'e Engine,
     core: &'e Window,
-    /// As in `std::thread::Scope`. It stays on one thread, since its copies into this rank's own part are plain ones.
+    /// As in `std::thread::Scope`, but it stays on one thread.
     marks: PhantomData<(&'e mut &'e (), &'env mut &'env (), Cell<T>)>,
 }
 

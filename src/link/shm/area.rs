@@ -53,11 +53,7 @@ impl Pool {
     }
 
     fn whole(&self) -> io::Result<Arc<Mapping>> {
-        let mut mapping = lock(&self.mapping);
-        if mapping.bytes() < self.bytes {
-            Arc::get_mut(&mut mapping).expect("only the whole is shared").resize(self.bytes)?;
-        }
-        Ok(Arc::clone(&mapping))
+        super::contact::grown(&self.mapping, self.bytes)
     }
 }
 

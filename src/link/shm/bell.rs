@@ -1,4 +1,5 @@
 //! The word on which a rank's waiting threads sleep.
+#![forbid(unsafe_code)]
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};

@@ -31,14 +31,7 @@ impl Contact {
 
     /// A mapping of at least `bytes` of the neighbour's heap.
     pub fn heap(&self, bytes: usize) -> std::io::Result<Arc<Mapping>> {
-        let mut heap = lock(&self.heap);
-        if heap.bytes() < bytes {
-            match Arc::get_mut(&mut heap) {
-                Some(unused) => unused.resize(bytes)?,
-                None => *heap = Arc::new(heap.again(bytes)?),
-            }
-        }
-        Ok(Arc::clone(&heap))
+        grown(&self.heap, bytes)
     }
 
     /// Fills `region` from the neighbour's heap, and says whether the bytes can be trusted.
@@ -57,4 +50,16 @@ impl Contact {
         fence(Acquire);
         header.revocations.load(Relaxed) == remote.key
     }
+}
+
+/// The `mapping`, once it has at least `bytes`. Those who hold the old one keep that.
+pub(super) fn grown(mapping: &Mutex<Arc<Mapping>>, bytes: usize) -> std::io::Result<Arc<Mapping>> {
+    let mut mapping = lock(mapping);
+    if mapping.bytes() < bytes {
+        match Arc::get_mut(&mut mapping) {
+            Some(unused) => unused.resize(bytes)?,
+            None => *mapping = Arc::new(mapping.again(bytes)?),
+        }
+    }
+    Ok(Arc::clone(&mapping))
 }

@@ -2,6 +2,7 @@
 //!
 //! A caller of the same user shows the key from the callee's card and hands over its own files. The
 //! callee's service thread answers with its files, and both hang up. A call that says nothing is a nudge.
+#![forbid(unsafe_code)]
 
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

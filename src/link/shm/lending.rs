@@ -2,6 +2,7 @@
 //!
 //! A neighbour that keeps using the queue is lent a free ring. When none is free, rings that are far
 //! quieter than the queue's users are recalled; the borrower stops and says so through the queue.
+#![forbid(unsafe_code)]
 
 use super::{LEND, RECALL, RETURN, RINGS, Shm};
 use crate::base::{Peer, Result};

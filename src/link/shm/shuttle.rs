@@ -3,6 +3,7 @@
 //! Memory that a core has just read is in its cache, so it is the cheapest place to write the next payload.
 //! The last frame of a message therefore gives its shuttle to the receiver. Each ring comes with one, which
 //! starts with the borrower and stays in use until the ring is recalled.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

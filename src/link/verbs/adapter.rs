@@ -81,7 +81,7 @@ impl<D: Device> Adapter<D> {
         let system = |cause: io::Error| Error::system("watch the RDMA devices", cause);
         let pins = Pins::new(driver.pin_limit(), heap, settings.registration_cache);
         let mut adapter = Self::empty(settings, me, key, pins).map_err(system)?;
-        let mut obstacles = Vec::new();
+        let (mut obstacles, mut failure) = (Vec::new(), None);
         for nearest in nearest_devices(&names) {
             let (survey, device) = ports::examine(driver, settings, names[nearest].into());
             ports::check_ports(settings, &survey)?;
@@ -92,11 +92,21 @@ impl<D: Device> Adapter<D> {
             else {
                 continue;
             };
-            for descriptor in device.descriptors() {
-                adapter.watch(descriptor, adapter.devices.len() as u64).map_err(system)?;
-            }
+            let (number, endpoints) = (adapter.devices.len(), adapter.endpoints.len());
             adapter.devices.push(NamedDevice { name: survey.name.clone(), device, loss: OnceLock::new() });
-            usable.into_iter().try_for_each(|port| adapter.add_port(port))?;
+            for port in usable {
+                failure = failure.or(adapter.add_port(port).err());
+            }
+            if adapter.endpoints.len() == endpoints {
+                adapter.devices.pop();
+                continue;
+            }
+            for descriptor in adapter.devices[number].device.descriptors() {
+                adapter.watch(descriptor, number as u64).map_err(system)?;
+            }
+        }
+        if let Some(error) = failure.filter(|_| adapter.endpoints.is_empty()) {
+            return Err(error);
         }
         if adapter.endpoints.is_empty() && !settings.devices.is_empty() {
             let message = format!("TAGRAIL_DEVICES allows no usable port ({})", obstacles.join("; "));
@@ -227,7 +237,9 @@ impl<D: Device> Adapter<D> {
             || ours.gid[..8] != theirs.gid[..8]
             || (ours.flags | theirs.flags) & Endpoint::NEEDS_GLOBAL_ROUTE != 0;
         let global = is_global.then(|| (lock(&self.post).gid_indexes[local], theirs.gid));
-        Path { port: self.places[local].port, lid: theirs.lid, global }
+        let (service_level, traffic_class) =
+            (self.settings.service_level as u8, self.settings.traffic_class as u8);
+        Path { port: self.places[local].port, lid: theirs.lid, global, service_level, traffic_class }
     }
 
     /// The name of the port at which `way` starts.

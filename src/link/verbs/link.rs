@@ -7,9 +7,9 @@ use tagrail_sys::verbs::{CompletionQueue, Device, Work};
 
 use super::connection::{Held, Phase};
 use super::contact::Track;
+use super::exposures::add_key;
 use super::lane::{Verbs, station};
 use super::pairing::{self, Way};
-use super::reads::add_key;
 use super::wire::{Endpoint, family};
 use crate::base::{Error, ErrorKind, Peer, Result};
 use crate::link::{Card, Events, Grant, Link, Rail, Rating, Remote, Tier};

@@ -10,6 +10,7 @@ mod admission;
 mod connection;
 mod contact;
 mod counters;
+mod exposures;
 mod handshake;
 mod lane;
 mod link;
@@ -26,9 +27,9 @@ mod wire;
 
 pub use adapter::Adapter;
 pub use counters::Counters;
+pub use exposures::Registered;
 pub use lane::Verbs;
 pub use ports::{DeviceSurvey, PortSurvey, Survey, survey};
-pub use reads::Registered;
 
 use crate::base::{Error, ErrorKind};
 

@@ -202,7 +202,13 @@ impl<D: Device> Pins<D> {
             kept.evict().then_some(())?;
         }
         let charge = Charge(self.spare_bytes.clone(), bytes);
-        let pinned = Pinned::new(site.device, region, access).ok()?;
+        // A real adapter's queues may pin more than their share.
+        let pinned = loop {
+            match Pinned::new(site.device, region, access) {
+                Err(cause) if cause.kind() == std::io::ErrorKind::OutOfMemory && kept.evict() => {}
+                outcome => break outcome.ok()?,
+            }
+        };
         site.counters.registrations += 1;
         let (keys, held) = (pinned.keys(), Mutex::new(Some((pinned, charge))));
         Some(Arc::new(Pin { keys, device: site.number, access, held }))

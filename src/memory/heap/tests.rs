@@ -105,6 +105,8 @@ fn pages_go_back_only_with_their_chunk_and_the_file_stays_short() {
     let bytes = SPARE_BYTES + (1 << 20);
     for _ in 0..4 {
         let block = reserve(&heap, bytes, 8);
+        assert!(resident_bytes(&heap) < bytes / 8, "it costs only what is used");
+        block.write(0, &vec![1; bytes]);
         let in_use = heap.find(block).unwrap();
         let registered = Arc::downgrade(&in_use);
         free(&heap, block.start()).unwrap();

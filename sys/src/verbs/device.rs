@@ -20,6 +20,8 @@ use crate::thread::run_apart;
 /// `IBV_LINK_LAYER_ETHERNET` and `IBV_QPF_GRH_REQUIRED`, which the binding lacks.
 const ETHERNET: u8 = 2;
 const GLOBAL_ROUTE_REQUIRED: u8 = 1;
+/// The top bit of a partition key. With no other, the key is an empty entry.
+const FULL_MEMBER: u16 = 0x8000;
 /// What rxe gives as its vendor; older kernels give 0.
 const RXE_VENDOR: u32 = 0xff_ffff;
 /// By the bit of `active_speed`, the megabits per second of a lane; by that of `active_width`, the lanes.
@@ -59,6 +61,9 @@ impl Driver for System {
     }
 
     fn open(&self, name: &str) -> io::Result<SystemDevice> {
+        // Before Linux 5.12, a fork would otherwise take the parent off the pages of the adapter's own queues.
+        // SAFETY: it has no conditions. It fails if the program has registered memory itself, and then changes nothing.
+        unsafe { ibv_fork_init() };
         let context = Self::with_devices(|devices| {
             let (_, device) =
                 devices.iter().find(|(other, _)| other == name).ok_or(io::ErrorKind::NotFound)?;
@@ -102,7 +107,7 @@ impl SystemDevice {
             infiniband_transport: transport == ibv_transport_type::IBV_TRANSPORT_IB,
             copies_on_fork: fork == IBV_FORK_UNNEEDED,
             // SAFETY: the context is open.
-            pages_on_demand: unsafe { reads_pages_on_demand(raw) },
+            pages_on_demand: unsafe { pages_on_demand(raw) },
             is_software: matches!(attributes.vendor_id, 0 | RXE_VENDOR),
             ports: attributes.phys_port_cnt,
             queue_pairs: count(attributes.max_qp),
@@ -132,6 +137,17 @@ impl SystemDevice {
             Some(Gid { index, bytes, roce_v2: entry.gid_type == IBV_GID_TYPE_ROCE_V2 })
         });
         filled.collect()
+    }
+
+    /// The index of the first partition of which `port` is a full member. Two limited members cannot talk.
+    pub(super) fn partition(&self, port: u8) -> u16 {
+        let keys = (0..u16::MAX).map_while(|index| {
+            let mut key = 0;
+            // SAFETY: the context is open. The call fails past the table's end.
+            check(unsafe { ibv_query_pkey(self.context.get(), port, index.into(), &mut key) }).ok()?;
+            Some(u16::from_be(key))
+        });
+        (0..).zip(keys).find(|&(_, key)| key > FULL_MEMBER).map_or(0, |(index, _)| index)
     }
 
     fn next_notification(&self) -> io::Result<Event> {
@@ -204,7 +220,8 @@ impl Device for SystemDevice {
             },
             ethernet: port.link_layer == ETHERNET,
             needs_global_route: port.flags & GLOBAL_ROUTE_REQUIRED != 0,
-            lid: port.lid,
+            // irdma claims one.
+            lid: if port.link_layer == ETHERNET { 0 } else { port.lid },
             mtu_bytes: 128 << port.active_mtu.clamp(ibv_mtu::IBV_MTU_256, ibv_mtu::IBV_MTU_4096),
             message_bytes: port.max_msg_sz,
             gids: self.gids(number, port.gid_tbl_len),

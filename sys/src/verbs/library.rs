@@ -50,6 +50,7 @@ functions! {
     ibv_get_device_list(count: *mut c_int) -> *mut *mut ibv_device, else null_mut();
     ibv_free_device_list(list: *mut *mut ibv_device) -> (), else ();
     ibv_get_device_name(device: *mut ibv_device) -> *const c_char, else c"".as_ptr();
+    ibv_fork_init() -> c_int, else EOPNOTSUPP;
     ibv_is_fork_initialized() -> ibv_fork_status, else IBV_FORK_DISABLED;
     ibv_open_device(device: *mut ibv_device) -> *mut ibv_context, else null_mut();
     ibv_close_device(context: *mut ibv_context) -> c_int, else EOPNOTSUPP;
@@ -58,6 +59,7 @@ functions! {
         -> c_int, else EOPNOTSUPP;
     _ibv_query_gid_ex(context: *mut ibv_context, port: u32, index: u32, into: *mut ibv_gid_entry, flags: u32,
         bytes: usize) -> c_int, else EOPNOTSUPP;
+    ibv_query_pkey(context: *mut ibv_context, port: u8, index: c_int, into: *mut __be16) -> c_int, else EOPNOTSUPP;
     ibv_get_async_event(context: *mut ibv_context, into: *mut ibv_async_event) -> c_int, else EOPNOTSUPP;
     ibv_ack_async_event(event: *mut ibv_async_event) -> (), else ();
     ibv_alloc_pd(context: *mut ibv_context) -> *mut ibv_pd, else null_mut();
@@ -102,7 +104,9 @@ pub unsafe fn ibv_query_gid_ex(
 }
 
 /// Asks as the header's `ibv_query_device_ex` does. The binding's form would link `ibv_query_device`.
-pub unsafe fn reads_pages_on_demand(context: *mut ibv_context) -> bool {
+pub unsafe fn pages_on_demand(context: *mut ibv_context) -> bool {
+    use ibv_odp_transport_cap_bits as Bits;
+    let wanted = (Bits::IBV_ODP_SUPPORT_READ | Bits::IBV_ODP_SUPPORT_WRITE).0;
     // SAFETY: an open context with this mark is the last member of a `verbs_context`, which has `sz` bytes
     // and grows at the front. All zeros are valid attributes.
     unsafe {
@@ -115,8 +119,6 @@ pub unsafe fn reads_pages_on_demand(context: *mut ibv_context) -> bool {
         let (query, bytes) = ((*whole).query_device_ex, size_of_val(&attributes));
         query.is_some_and(|query| query(context, std::ptr::null(), &mut attributes, bytes) == 0)
             && attributes.odp_caps.general_caps & u64::from(ibv_odp_general_caps::IBV_ODP_SUPPORT.0) != 0
-            && attributes.odp_caps.per_transport_caps.rc_odp_caps
-                & ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_READ.0
-                != 0
+            && attributes.odp_caps.per_transport_caps.rc_odp_caps & wanted == wanted
     }
 }

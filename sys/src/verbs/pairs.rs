@@ -18,9 +18,10 @@ const NOT_READY_RETRY_FOR_EVER: u8 = 7;
 const HOP_LIMIT: u8 = 64;
 
 pub(super) fn address(path: &Path) -> ibv_ah_attr {
-    let mut address = ibv_ah_attr { dlid: path.lid, port_num: path.port, ..Blank::blank() };
+    let mut address =
+        ibv_ah_attr { dlid: path.lid, port_num: path.port, sl: path.service_level, ..Blank::blank() };
     if let Some((index, gid)) = path.global {
-        address.is_global = 1;
+        (address.is_global, address.grh.traffic_class) = (1, path.traffic_class);
         (address.grh.sgid_index, address.grh.dgid, address.grh.hop_limit) =
             (index, ibv_gid { raw: gid }, HOP_LIMIT);
     }
@@ -48,11 +49,18 @@ impl Pair {
         attributes.qp_context = ptr::without_provenance_mut(tag);
         (attributes.send_cq, attributes.recv_cq) = (completions.0.get(), completions.0.get());
         attributes.cap.max_send_sge = 1;
-        // SAFETY: the parents cover every object that the attributes name.
+        let inline_bytes = attributes.cap.max_inline_data;
+        // SAFETY: the parents cover every object that the attributes name, and each thread has its own `errno`.
         let handle = unsafe {
+            // bnxt_re refuses a shape without setting it.
+            *libc::__errno_location() = libc::EINVAL;
             let raw = ibv_create_qp(device.domain.get(), &mut attributes);
             Handle::new(raw, ibv_destroy_qp, [Some(completions.0.clone()), Some(parent)])?
         };
+        // rdmavt and hns grant less without a word.
+        if attributes.cap.max_inline_data < inline_bytes {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
         Ok(Self { handle, request: Blank::blank() })
     }
 
@@ -99,7 +107,12 @@ impl Reliable {
         pair.enter(
             IBV_QPS_INIT,
             Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS,
-            ibv_qp_attr { port_num: shape.port, qp_access_flags, ..Blank::blank() },
+            ibv_qp_attr {
+                port_num: shape.port,
+                pkey_index: device.partition(shape.port),
+                qp_access_flags,
+                ..Blank::blank()
+            },
         )?;
         Ok(Self(pair))
     }
@@ -184,6 +197,8 @@ impl ReliablePair for Reliable {
 pub struct Datagrams {
     pair: Pair,
     port: u8,
+    partition: u16,
+    has_started: bool,
 }
 
 impl Datagrams {
@@ -198,7 +213,8 @@ impl Datagrams {
         let mut attributes = ibv_qp_init_attr { qp_type: ibv_qp_type::IBV_QPT_UD, ..Blank::blank() };
         (attributes.cap.max_send_wr, attributes.cap.max_recv_wr) = (sends, receives);
         attributes.cap.max_recv_sge = 1;
-        Ok(Self { pair: Pair::new(device, completions, device.domain.clone(), attributes, tag)?, port })
+        let pair = Pair::new(device, completions, device.domain.clone(), attributes, tag)?;
+        Ok(Self { pair, port, partition: device.partition(port), has_started: false })
     }
 }
 
@@ -210,11 +226,19 @@ impl DatagramPair for Datagrams {
     }
 
     fn restart(&mut self) -> io::Result<()> {
-        self.pair.enter(IBV_QPS_RESET, Mask(0), Blank::blank())?;
+        // A new one is in that state, and irdma takes the change for an error.
+        if std::mem::replace(&mut self.has_started, true) {
+            self.pair.enter(IBV_QPS_RESET, Mask(0), Blank::blank())?;
+        }
         self.pair.enter(
             IBV_QPS_INIT,
             Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY,
-            ibv_qp_attr { port_num: self.port, qkey: QUEUE_KEY, ..Blank::blank() },
+            ibv_qp_attr {
+                port_num: self.port,
+                pkey_index: self.partition,
+                qkey: QUEUE_KEY,
+                ..Blank::blank()
+            },
         )?;
         self.pair.enter(IBV_QPS_RTR, Mask(0), Blank::blank())?;
         self.pair.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, Blank::blank())

@@ -15,7 +15,7 @@ pub struct Limits {
     pub infiniband_transport: bool,
     /// Whether `fork` gives the child copies of pinned pages, so that the parent keeps its own.
     pub copies_on_fork: bool,
-    /// Whether RDMA reads work on memory that is registered for on-demand paging.
+    /// Whether RDMA reads and writes work on memory that is registered for on-demand paging.
     pub pages_on_demand: bool,
     /// Whether the kernel's threads do its work, as on SoftRoCE.
     pub is_software: bool,
@@ -83,6 +83,10 @@ pub struct Path {
     pub lid: u16,
     /// For a global route, the local GID's index and the remote GID.
     pub global: Option<(u8, [u8; 16])>,
+    /// Its service level, below 16.
+    pub service_level: u8,
+    /// The traffic class of a global route.
+    pub traffic_class: u8,
 }
 
 /// What may happen to registered memory besides local reads.
