@@ -3,7 +3,8 @@
 use tagrail::hardware::{Level, Machine, Parts, Policy};
 
 use crate::common::Job;
-use crate::rig::{TAGRAIL, cpus, shell, shell_in};
+use crate::common::cpus;
+use crate::rig::{TAGRAIL, shell, shell_in};
 
 /// Two sockets of four NUMA nodes, each with two dies of eight cores.
 const EPYC: &str = "package:2 numa:4 l3:2 l2:8 core:1 pu:2";
