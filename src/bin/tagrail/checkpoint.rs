@@ -1,11 +1,12 @@
 //! `tagrail checkpoint`: lists and verifies a directory of checkpoints.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use tagrail::base::{Error, ErrorKind, Result, Settings};
 use tagrail::checkpoint::{Contents, Generation, fault};
+
+use crate::output;
 
 /// The most damaged files that are named for one generation.
 const FAULTS_SHOWN: usize = 8;
@@ -38,8 +39,7 @@ pub fn main(options: &Options) -> Result<u8> {
             status = 1;
             error.to_string()
         });
-        // A reader that has seen enough still gets the status.
-        _ = writeln!(std::io::stdout(), "{generation}  {text}");
+        output::print(&format!("{generation}  {text}\n"))?;
     }
     let has_any = all.iter().any(|generation| generation.is_complete);
     has_any.then_some(status).ok_or_else(|| fault(format!("{} holds no checkpoint", directory.display())))

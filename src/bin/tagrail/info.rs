@@ -1,7 +1,5 @@
 //! `tagrail info`: what this node offers to a job, and what would stop one.
 
-use std::io::{self, Write};
-
 use rustix::process::{Resource, getrlimit};
 use tagrail::base::settings::TABLE;
 use tagrail::base::{Error, Result, Settings};
@@ -11,7 +9,7 @@ use tagrail::hardware::{Level, Machine, Policy, cpu_list};
 use tagrail::link::tcp::interfaces;
 use tagrail::link::verbs::{Survey, survey};
 
-use crate::run;
+use crate::{output, run};
 
 /// With less memory to pin, the verbs link cannot start.
 const LEAST_PINNED_BYTES: usize = 32 << 10;
@@ -60,10 +58,7 @@ pub fn main() -> Result<u8> {
         let body = if lines.is_empty() { "none".into() } else { lines.join("\n") };
         text += &format!("\n{title}\n  {}\n", body.replace('\n', "\n  "));
     }
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::system("print", cause)),
-        _ => Ok(status),
-    }
+    output::print(&text).map(|()| status)
 }
 
 /// Starts a job of one rank, unless that would join the job of a launcher.

@@ -21,7 +21,7 @@ use tagrail::ErrorKind;
 #[derive(Parser)]
 #[command(version)]
 enum Command {
-    /// Start the ranks of a job on this node
+    /// Start a job, here or through srun or Hydra
     #[command(disable_help_flag = true)]
     Run {
         /// See `tagrail run --help`
@@ -66,7 +66,7 @@ fn main() -> ExitCode {
     };
     let outcome: tagrail::base::Result<u8> = match command {
         Command::Run { words } => Ok(run::main(&words)),
-        Command::Map(options) => Ok(map::main(&options)),
+        Command::Map(options) => map::main(&options).map(|()| 0),
         Command::Checkpoint(options) => checkpoint::main(&options),
         Command::Info => info::main(),
         Command::Bench(options) => bench::main(&options),

@@ -3,7 +3,7 @@
 use clap::builder::StyledStr;
 use clap::{Arg, CommandFactory};
 
-use crate::run::{Action, FLAGS, Flag};
+use crate::run::{FLAGS, Flag, dashed};
 
 /// The command, or a subcommand.
 pub struct Syntax {
@@ -94,16 +94,12 @@ impl Parameter {
     }
 
     fn of_run(&Flag(names, action, help): &Flag) -> Self {
-        let values = match action {
-            Action::Text(value, _) | Action::Bytes(value, _) => vec![value.to_string()],
-            Action::Pair(_) => vec!["NAME".into(), "VALUE".into()],
-            _ => Vec::new(),
-        };
+        let values: Vec<String> = action.values().into_iter().map(String::from).collect();
         // In `RANK|none`, the small letters stand for themselves.
         let literals = values.iter().flat_map(|value| value.split('|'));
         let literals = literals.filter(|word| !word.contains(char::is_uppercase));
         let choices = literals.map(|word| (word.into(), String::new())).collect();
-        let names = names.split_whitespace().map(|name| "-".repeat(1 + usize::from(name.len() > 2)) + name);
+        let names = names.split_whitespace().map(dashed);
         Self { names: names.collect(), values, help: help.into(), choices, ..Self::default() }
     }
 }

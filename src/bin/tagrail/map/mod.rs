@@ -10,14 +10,15 @@ mod tests;
 mod text;
 mod workload;
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cluster::{Cluster, Description};
 use report::Report;
 use tagrail::hardware::Placement;
-use text::Parsed;
+use tagrail::{Error, ErrorKind, Result};
 use workload::{Source, Workload};
+
+use crate::output;
 
 /// The command line.
 #[derive(clap::Args)]
@@ -34,37 +35,19 @@ pub struct Options {
     svg: Option<PathBuf>,
 }
 
-/// Returns the exit status: 2 for bad input, as in the other subcommands, and 1 if a result cannot be written.
-pub fn main(options: &Options) -> u8 {
-    let fail = |status, problem| {
-        eprintln!("tagrail: {problem}");
-        status
-    };
-    let input = Workload::load(&options.source)
-        .and_then(|workload| Ok((Cluster::new(&options.nodes, workload.traffic.ranks() as u32)?, workload)));
-    match input {
-        Ok((cluster, workload)) => {
-            map(options, &workload, &cluster).map_or_else(|problem| fail(1, problem), |()| 0)
-        }
-        Err(problem) => fail(2, problem),
-    }
-}
-
-fn map(options: &Options, workload: &Workload, cluster: &Cluster) -> Parsed<()> {
+/// Maps, and writes the results.
+pub fn main(options: &Options) -> Result<()> {
+    let bad_input = |problem| Error::new(ErrorKind::Argument, problem);
+    let workload = Workload::load(&options.source).map_err(bad_input)?;
+    let cluster = Cluster::new(&options.nodes, workload.traffic.ranks() as u32).map_err(bad_input)?;
     let seats = workload.pattern().map(&cluster.locations);
-    let report = Report::new(workload, cluster, &seats);
+    let report = Report::new(&workload, &cluster, &seats);
     if let Some(file) = &options.output {
-        save(file, Placement(seats.iter().map(|&seat| cluster.seat(seat as usize)).collect()).to_string())?;
+        let placement = Placement(seats.iter().map(|&seat| cluster.seat(seat as usize)).collect());
+        output::save(file, &placement.to_string())?;
     }
     if let Some(file) = &options.svg {
-        save(file, picture::draw(&report))?;
+        output::save(file, &picture::draw(&report))?;
     }
-    match std::io::stdout().write_all(report.table().as_bytes()) {
-        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => Err(format!("cannot print: {cause}")),
-        _ => Ok(()),
-    }
-}
-
-fn save(file: &Path, text: String) -> Parsed<()> {
-    std::fs::write(file, text).map_err(|cause| format!("cannot write {}: {cause}", file.display()))
+    output::print(&report.table())
 }

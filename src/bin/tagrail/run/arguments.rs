@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use tagrail::base::settings::nearest;
 
-use super::flags::{Action, FLAGS, Flag, Parsed, split_assignment};
+use super::flags::{Action, FLAGS, Flag, Parsed, dashed, split_assignment};
 use super::job::{Job, Program};
 
 const USAGE: &str = "tagrail run [FLAGS] PROGRAM [ARGUMENTS] [: [FLAGS] PROGRAM [ARGUMENTS]]...";
@@ -93,16 +93,8 @@ fn apply<'a>(
     }
 }
 
-fn dashed(name: &str) -> String {
-    format!("{}{name}", if name.len() <= 2 { "-" } else { "--" })
-}
-
 fn placeholder(action: Action) -> String {
-    match action {
-        Action::Text(value, _) | Action::Bytes(value, _) => format!(" {value}"),
-        Action::Pair(_) => " NAME VALUE".into(),
-        _ => String::new(),
-    }
+    action.values().iter().flat_map(|value| [" ", value]).collect()
 }
 
 fn help() -> String {

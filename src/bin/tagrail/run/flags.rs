@@ -26,6 +26,22 @@ pub enum Action {
 }
 use Action::{Bytes, Help, Pair, Switch, Text, Version};
 
+impl Action {
+    /// What stands for each of its values, such as `FILE`.
+    pub fn values(self) -> Vec<&'static str> {
+        match self {
+            Text(value, _) | Bytes(value, _) => vec![value],
+            Pair(_) => vec!["NAME", "VALUE"],
+            Switch(_) | Help | Version => Vec::new(),
+        }
+    }
+}
+
+/// A flag's name as help shows it.
+pub fn dashed(name: &str) -> String {
+    format!("{}{name}", if name.len() <= 2 { "-" } else { "--" })
+}
+
 /// The names, parted by blanks and without dashes; the action; the help.
 pub struct Flag(pub &'static str, pub Action, pub &'static str);
 

@@ -22,7 +22,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use arguments::Wish;
-pub use flags::{Action, FLAGS, Flag, count};
+pub use flags::{FLAGS, Flag, count, dashed};
 pub use handover::find_launcher;
 pub use hosts::host_name;
 use input::Input;
