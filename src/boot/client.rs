@@ -115,8 +115,12 @@ impl Client {
         format!("tagrail{}-{name}-{piece}", self.returns.load(Relaxed))
     }
 
+    fn get_request(&self, key: &str) -> Line {
+        Line::new("get").with("kvsname", &self.store).with("key", key)
+    }
+
     fn get(&self, key: &str) -> Result<String> {
-        self.ask(Line::new("get").with("kvsname", &self.store).with("key", key), "get_result")?.parse("value")
+        self.ask(self.get_request(key), "get_result")?.parse("value")
     }
 
     fn ask(&self, request: Line, expected: &str) -> Result<Line> {
@@ -141,14 +145,14 @@ impl Client {
     }
 
     fn answer(&self, answers: &mut Decoder, expected: &str) -> Result<Line> {
+        let line = self.receive(answers, expected)?;
+        if is_refusal(&line) { Err(unexpected(&line, expected)) } else { Ok(line) }
+    }
+
+    fn receive(&self, answers: &mut Decoder, expected: &str) -> Result<Line> {
         loop {
             if let Some(line) = answers.take()? {
-                if line.command() != expected || line.get("rc").is_some_and(|code| code != "0") {
-                    return Err(failure(format!(
-                        "the launcher answered `{line}` where `{expected}` was due"
-                    )));
-                }
-                return Ok(line);
+                return if line.command() == expected { Ok(line) } else { Err(unexpected(&line, expected)) };
             }
             match answers.fill(&self.socket) {
                 Ok(true) => {}
@@ -196,8 +200,12 @@ impl Launcher for Client {
         let _ = self.put(&self.key(flag, 0), "1");
     }
 
-    fn is_raised(&self, flag: &str) -> bool {
-        self.get(&self.key(flag, 0)).is_ok_and(|value| value == "1")
+    fn is_raised(&self, flag: &str) -> Result<bool> {
+        let mut answers = lock(&self.answers);
+        self.send(&[self.get_request(&self.key(flag, 0))])?;
+        // A refusal is how PMI-1 says that a key is absent.
+        let line = self.receive(&mut answers, "get_result")?;
+        Ok(!is_refusal(&line) && line.get("value") == Some("1"))
     }
 
     fn barrier(&self) -> Result<()> {
@@ -251,6 +259,14 @@ fn names_one_node(mapping: &str) -> bool {
         && !blocks.is_empty()
         && rest.is_empty()
         && blocks.iter().all(|[first, nodes, _]| *first == blocks[0][0] && *nodes == "1")
+}
+
+fn is_refusal(line: &Line) -> bool {
+    line.get("rc").is_some_and(|code| code != "0")
+}
+
+fn unexpected(line: &Line, expected: &str) -> Error {
+    failure(format!("the launcher answered `{line}` where `{expected}` was due"))
 }
 
 fn lost(cause: io::Error) -> Error {

@@ -23,7 +23,7 @@ pub trait Launcher: AsFd + Debug + Send + Sync {
     fn raise(&self, flag: &str);
 
     /// Whether a rank raised `flag` before the last barrier.
-    fn is_raised(&self, flag: &str) -> bool;
+    fn is_raised(&self, flag: &str) -> Result<bool>;
 
     /// Waits for every rank.
     fn barrier(&self) -> Result<()>;

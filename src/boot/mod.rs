@@ -150,8 +150,8 @@ impl Boot {
     }
 
     /// Whether any rank has raised `flag`.
-    pub fn is_raised(&self, flag: &str) -> bool {
-        self.launcher.as_ref().is_some_and(|launcher| launcher.is_raised(flag))
+    pub fn is_raised(&self, flag: &str) -> Result<bool> {
+        self.launcher.as_ref().map_or(Ok(false), |launcher| launcher.is_raised(flag))
     }
 
     /// Forgets all records and flags, so that new ones can be published. All ranks call it.

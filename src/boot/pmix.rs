@@ -75,10 +75,15 @@ impl Launcher for Pmix {
         lock(&self.round).flags.push(flag.into());
     }
 
-    fn is_raised(&self, flag: &str) -> bool {
+    fn is_raised(&self, flag: &str) -> Result<bool> {
         let key = self.flags_key();
-        let holds = |flags: Vec<u8>| String::from_utf8_lossy(&flags).lines().any(|raised| raised == flag);
-        (0..self.size).any(|rank| self.session.bytes(rank, &key).is_ok_and(holds))
+        for rank in 0..self.size {
+            let flags = self.session.bytes(rank, &key).map_err(failure)?;
+            if String::from_utf8_lossy(&flags).lines().any(|raised| raised == flag) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn barrier(&self) -> Result<()> {

@@ -47,11 +47,11 @@ impl Engine {
             boot.barrier()?;
         } else {
             let engine = join(None)?;
-            if !boot.is_raised(APART) {
+            if !boot.is_raised(APART)? {
                 return Ok(engine);
             }
         }
-        let reach = if boot.is_raised(FAR) { Reach::Everywhere } else { Reach::Machine };
+        let reach = if boot.is_raised(FAR)? { Reach::Everywhere } else { Reach::Machine };
         boot.start_over();
         join(Some(reach))
     }

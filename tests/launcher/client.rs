@@ -7,6 +7,8 @@ use std::os::unix::net::UnixStream;
 use tagrail::base::{Peer, Result, Settings};
 use tagrail::boot::{Client, Launcher, Origin, node_identity};
 
+use crate::rig::shell;
+
 fn origin(variables: &str) -> Result<Origin> {
     let variables: HashMap<_, _> =
         variables.split_whitespace().filter_map(|word| word.split_once('=')).collect();
@@ -121,6 +123,36 @@ fn a_job_is_on_one_node_only_if_the_mapping_says_so() {
 fn a_launcher_that_hangs_up_is_an_error() {
     let error = strict_server("", 1024).finalize().unwrap_err();
     assert!(error.to_string().contains("connection to the launcher is lost"), "{error}");
+}
+
+#[test]
+fn a_flag_that_cannot_be_read_is_an_error_and_an_absent_one_is_not() {
+    let client = strict_server("", 1024);
+    client.raise("up");
+    client.barrier().unwrap();
+    assert!(client.is_raised("up").unwrap() && !client.is_raised("down").unwrap());
+    client.finalize().unwrap_err();
+    assert!(client.is_raised("up").is_err());
+}
+
+#[test]
+fn a_flag_that_pmix_cannot_get_stops_the_start() {
+    let job = shell(
+        r#"cat >pmix.c <<'END'
+#include <stdlib.h>
+#include <string.h>
+int PMIx_Get(void *owner, char *key, void *infos, size_t count, int **value) {
+  if (!strstr(key, ".size")) return -1;
+  *value = calloc(8, sizeof(int)), (*value)[0] = 14, (*value)[2] = 2;
+  return 0;
+}
+END
+        printf 'int PMIx_%s() { return 0; }\n' Init Finalize Abort Put Commit Fence Register_event_handler >>pmix.c
+        printf 'char *PMIx_%s() { return "a fault"; }\n' Error_string Get_version >>pmix.c
+        cc -shared -fPIC pmix.c -o libpmix.so.2
+        LD_LIBRARY_PATH=. PMIX_NAMESPACE=job "$TAGRAIL" bench"#,
+    );
+    job.failed(1, "PMIx_Get of tagrail0-flags-1 failed");
 }
 
 #[test]
