@@ -67,6 +67,50 @@ fn without_slurm_hydra_gets_the_hosts_and_the_flags() {
 }
 
 #[test]
+fn ranges_of_hosts_expand_and_names_keep_their_case() {
+    assert_hands_over(
+        &format!("{SLURM} run -H 'n[1,3-4]' -ppn 2 ./p"),
+        "=6 --distribution=plane=2 --nodes=3 --nodelist=n1,n3,n4 /",
+    );
+    assert_hands_over("run -H 'n[09-10]:2,r[1-2]n[0]' ./p", "-hosts n09:2,n10:2,r1n0,r2n0 -n 6 /");
+    assert_hands_over(
+        "printf 'GPU[1, 3] Slots=2\\nA,b[7]\\n' >f; run -f f ./p",
+        "-hosts GPU1:2,GPU3:2,A,b7 -n 6 /",
+    );
+    let faults = [
+        ("-H 'n[1-4'", "not closed"),
+        ("-H 'n1-4]'", "has no `[`"),
+        ("-H 'n[4-1]'", "no range"),
+        ("-H 'n[1-4000000000]'", "at most 1048576 hosts"),
+        ("-H a,4", "\"4\" is no host's name"),
+        ("-f <(echo; echo a b)", ":2: `b` is not a whole number"),
+    ];
+    for (flags, saying) in faults {
+        at_a_site(&format!("run {flags} ./p")).failed(2, saying);
+    }
+}
+
+#[test]
+fn a_long_list_of_hosts_is_merged_or_goes_into_a_file() {
+    let blocks = "printf '%.14s\\n' compute-node{89..10}-{1..128} >f";
+    let turns = "for n in {1..128}; do printf '%s\\n' compute-node{10..89}; done >f";
+    assert_hands_over(&format!("{blocks}; run -f f ./p"), "-hosts compute-node89:128,compute-node88:128,");
+    let compare = r#"printf '#!/bin/bash\nfor w; do [[ $w != */fd/* && $w != *-hosts-* ]] || cmp f ${w#*=} && continue; exit 1; done; echo "$*"' |
+        tee bin/srun >bin/mpiexec.hydra"#;
+    for (list, site, words) in
+        [(blocks, SLURM, "--nodelist=/"), (turns, SLURM, "--nodelist=/"), (turns, "", "-f /")]
+    {
+        let start = format!("{compare}; {list}; {site} run -f f");
+        assert_hands_over(&format!("{start} ./p"), words);
+        assert_hands_over(&format!("{start} --restarts 1 ./p"), words);
+        let refused = format!(
+            r#"export TMPDIR=$PWD; {start} --map-by ppr:1:core ./p 2>said; eval "$(grep '^    ' said)""#
+        );
+        assert!(at_a_site(&refused).lines()[0].contains(words));
+    }
+}
+
+#[test]
 fn the_launchers_status_is_the_jobs_and_it_runs_without_the_ranks_variables() {
     let job = at_a_site(&format!("STATUS=7 {SLURM} run -x LD_PRELOAD=tool.so /bin/true"));
     assert!(job.status == 7 && job.stdout.ends_with("LD_PRELOAD=tool.so /bin/true \n"), "{job:?}");

@@ -8,7 +8,7 @@ use tagrail::hardware::{Level, Machine, Parts, Policy, Seat, union};
 use tagrail::topology::mapper::Location;
 
 use super::text::{self, Parsed};
-use crate::run::count;
+use crate::run::{count, hosts};
 
 /// The flags that describe it.
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ impl Cluster {
         Ok(Self {
             hosts: match named {
                 Some(names) => names.into_iter().take(sizes.len()).collect(),
-                None if sizes.len() == 1 => vec![crate::run::host_name()],
+                None if sizes.len() == 1 => vec![hosts::host_name()],
                 None => (0..sizes.len()).map(|node| format!("node{node}")).collect(),
             },
             locations: seats
@@ -106,14 +106,16 @@ fn machine(text: Option<&str>) -> Parsed<Machine> {
 
 /// Expands Slurm's form of a list, such as `a[01-03,7],b`.
 pub fn hosts(list: &str) -> Parsed<Vec<String>> {
-    let mut is_inside = false;
-    let entries = list.split(|c: char| {
-        is_inside = c == '[' || (is_inside && c != ']');
-        !is_inside && (c == ',' || c.is_whitespace())
-    });
     let mut names = Vec::new();
-    for entry in entries.filter(|entry| !entry.is_empty()) {
-        expand(String::new(), entry, &mut names).map_err(|problem| format!("--hosts {entry}: {problem}"))?;
+    for item in hosts::items(list) {
+        names.extend(hosts::expand(item).map_err(|problem| format!("--hosts {problem}"))?);
+        hosts::check_count(names.len())?;
+    }
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if let Some(name) = names.iter().find(|name| !name.chars().all(is_plain)) {
+        return Err(format!(
+            "--hosts {name}: a host's name has letters, digits, dots and dashes; give counts with --ranks-per-node"
+        ));
     }
     let mut sorted: Vec<_> = names.iter().collect();
     sorted.sort_unstable();
@@ -122,30 +124,6 @@ pub fn hosts(list: &str) -> Parsed<Vec<String>> {
         None if names.is_empty() => Err("--hosts names no host".into()),
         None => Ok(names),
     }
-}
-
-fn expand(start: String, rest: &str, names: &mut Vec<String>) -> Parsed<()> {
-    let (plain, ranges) = rest.split_once('[').map_or((rest, None), |(plain, ranges)| (plain, Some(ranges)));
-    let name = start + plain;
-    if name.len() > 255 || !plain.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)) {
-        return Err(
-            "a host's name has up to 255 letters, digits, dots and dashes; give counts with --ranks-per-node"
-                .into(),
-        );
-    }
-    let Some(ranges) = ranges else {
-        names.push(name);
-        return if names.len() > 1 << 20 { Err("that is over a million hosts".into()) } else { Ok(()) };
-    };
-    let (ranges, rest) = ranges.split_once(']').ok_or("a `[` is not closed")?;
-    for range in ranges.split(',').map(str::trim) {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let bounds = first.parse::<u32>().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last);
-        let (from, to) = bounds.ok_or_else(|| format!("`{range}` is no range such as 01-16"))?;
-        let digits = first.len().min(256);
-        (from..=to).try_for_each(|number| expand(format!("{name}{number:0digits$}"), rest, names))?;
-    }
-    Ok(())
 }
 
 /// The ranks on each node that gets any.

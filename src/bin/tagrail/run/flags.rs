@@ -7,7 +7,7 @@ use tagrail::base::settings::{duration, items, nearest};
 use tagrail::hardware::{Level, Policy};
 
 use super::hosts;
-use super::job::{Job, Reader, Variables};
+use super::job::{Host, Job, Reader, Variables};
 
 /// What is wrong with a flag's value.
 pub type Parsed<T = ()> = Result<T, String>;
@@ -51,10 +51,10 @@ pub const FLAGS: &[Flag] = &[
         "Start N ranks of the program; by default one per core"),
     Flag("ppn N npernode perhost", Text("N", |job, n| count(n).map(|n| job.ranks_per_node = Some(n))),
         "Ranks per node; without -n, each node gets that many"),
-    Flag("host hosts H", Text("LIST", |job, list| hosts::from_list(list).map(|found| job.hosts.extend(found))),
+    Flag("host hosts H", Text("LIST", |job, list| hosts::from_list(list).map(|found| add_hosts(job, found))),
         "Hosts as NAME[:SLOTS],...; for other machines, srun or Hydra takes over"),
     Flag("hostfile f machinefile machine",
-        Bytes("FILE", |job, file| hosts::from_file(file.as_ref()).map(|found| job.hosts.extend(found))),
+        Bytes("FILE", |job, file| hosts::from_file(file.as_ref()).map(|found| add_hosts(job, found))),
         "The same, one on each line"),
     Flag("abi", Text("standard|mpich", abi),
         "With mpich, run a program that was built for MPICH or Intel MPI"),
@@ -129,6 +129,10 @@ fn choose<T: Copy>(word: &str, choices: &[(&str, T)]) -> Parsed<T> {
         let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
         format!("`{word}` is none of {}; did you mean {}?", names.join(", "), nearest(word, names.clone()))
     })
+}
+
+fn add_hosts(job: &mut Job, found: Vec<Host>) {
+    found.into_iter().for_each(|host| hosts::append(&mut job.hosts, host));
 }
 
 fn abi(job: &mut Job, name: &str) -> Parsed {

@@ -3,7 +3,7 @@
 use tagrail::hardware::Level;
 
 use super::Request;
-use super::line::Line;
+use super::line::{LIST_BYTES, Line};
 use crate::run::job::{Host, Reader};
 
 pub const NAME: &str = "mpiexec.hydra";
@@ -17,7 +17,14 @@ pub fn translate(request: &Request<'_>) -> Line {
     if !job.hosts.is_empty() {
         let item =
             |host: &Host| host.slots.map_or(host.name.clone(), |slots| format!("{}:{slots}", host.name));
-        line.add(["-hosts", &job.hosts.iter().map(item).collect::<Vec<_>>().join(",")]);
+        let items: Vec<String> = job.hosts.iter().map(item).collect();
+        let list = items.join(",");
+        if list.len() <= LIST_BYTES {
+            line.add(["-hosts", &list]);
+        } else {
+            line.add(["-f", ""]);
+            line.add_file(&items);
+        }
     }
     if let Some(ranks) = request.turn() {
         line.add(["-ppn", &ranks.to_string()]);

@@ -17,8 +17,8 @@ use task::Task;
 
 use super::environment::{is_loadable, mpich_libraries, on_path};
 use super::flags::Parsed;
-use super::hosts::{from_file, is_this_machine, slots};
-use super::job::{Host, Job};
+use super::hosts::{count_nodes, from_file, is_this_machine, slots};
+use super::job::Job;
 use super::plan::check_limit;
 use super::seating::Seating;
 use super::{Failure, tell};
@@ -83,7 +83,9 @@ pub fn hand_over(
     line.merges_output = job.merge_output;
 
     let is_nested = !matches!(Origin::find(variable), Ok(Origin::Alone | Origin::Socket { size: 1, .. }));
-    let launcher = match check(job, &line, reason.is_implied && is_nested) {
+    let launcher = check(job, &line, reason.is_implied && is_nested);
+    line.save_file(launcher.is_err())?;
+    let launcher = match launcher {
         Ok(launcher) => launcher,
         Err(obstacle) => {
             let Reason { fact, way_back, .. } = reason;
@@ -130,10 +132,6 @@ pub fn reason(job: &Job, seating: Option<&Seating>) -> Option<Reason> {
 fn batch_nodes() -> u32 {
     let hosts = NODE_FILES.iter().filter_map(|name| from_file(std::env::var_os(name)?.as_ref()).ok());
     hosts.map(|hosts| count_nodes(&hosts)).max().unwrap_or(0)
-}
-
-fn count_nodes(hosts: &[Host]) -> u32 {
-    hosts.iter().map(|host| &host.name).collect::<std::collections::BTreeSet<_>>().len() as u32
 }
 
 /// The ranks of each program.

@@ -5,11 +5,11 @@ use std::ffi::{OsStr, OsString};
 use tagrail::boot::PROGRAM_VARIABLE;
 use tagrail::hardware::Level;
 
-use super::line::{Line, for_shell};
+use super::line::{LIST_BYTES, Line, for_shell};
 use super::task::Task;
 use super::{Request, variable};
 use crate::run::flags::count;
-use crate::run::hosts::{host_name, is_this_machine, slots};
+use crate::run::hosts::{self, host_name, is_this_machine};
 use crate::run::job::{Host, Reader};
 
 /// Takes the node list as the node of each rank in turn.
@@ -31,8 +31,10 @@ impl Allocation {
         // In a step the first counts the step's nodes. SLURM_STEP_NUM_NODES may be left over from the shell that
         // submitted the job.
         let nodes = number("SLURM_NNODES").or_else(|| number("SLURM_JOB_NUM_NODES"))?;
-        let is_elsewhere = variable("SLURMD_NODENAME").is_none()
-            && variable("SLURM_JOB_NODELIST").is_some_and(|list| !is_this_machine(&list));
+        let lacks_us =
+            |list: String| !hosts::from_list(&list).iter().flatten().any(|host| is_this_machine(&host.name));
+        let is_elsewhere =
+            variable("SLURMD_NODENAME").is_none() && variable("SLURM_JOB_NODELIST").is_some_and(lacks_us);
         Some(Self { nodes, is_elsewhere })
     }
 }
@@ -85,7 +87,7 @@ fn distribute(line: &mut Line, request: &Request<'_>, allocation: &Allocation) {
         return line.add([ONE_BY_ONE.into(), assignment("--nodelist", file.as_ref())]);
     }
     if let Some(size) = size.filter(|_| is_listed) {
-        return line.add(deal(&job.hosts, size, turn));
+        return deal(line, &job.hosts, size, turn);
     }
     let needed = size.map(|size| size.div_ceil(turn.unwrap_or(1)));
     line.add(needed.filter(|&nodes| nodes < allocation.nodes).map(|nodes| format!("--nodes={nodes}")));
@@ -97,31 +99,35 @@ fn distribute(line: &mut Line, request: &Request<'_>, allocation: &Allocation) {
     }
 }
 
-/// The flags by which the hosts take their slots, or `turn` ranks, again and again, as under Hydra.
-fn deal(hosts: &[Host], size: u32, turn: Option<u32>) -> Vec<String> {
+/// Adds the flags that place the ranks as [`hosts::deal`] does.
+fn deal(line: &mut Line, listed: &[Host], size: u32, turn: Option<u32>) {
     let here = variable("SLURMD_NODENAME").unwrap_or_else(host_name);
-    let share = |same: &[Host]| {
-        let name = if is_this_machine(&same[0].name) { &here } else { &same[0].name };
-        (name.clone(), turn.unwrap_or_else(|| slots(same)))
-    };
-    let shares: Vec<_> = hosts.chunk_by(|one, next| one.name == next.name).map(share).collect();
-    let each = shares[0].1;
+    let name = |host: &Host| if is_this_machine(&host.name) { here.clone() } else { host.name.clone() };
+    let hosts: Vec<_> =
+        listed.iter().map(|host| Host { name: name(host), slots: turn.or(host.slots) }).collect();
+    let each = hosts[0].slots.unwrap_or(1);
     // Slurm sorts the nodes, so only a sorted list can do without a name for each rank.
-    let is_regular = shares
-        .array_windows()
-        .all(|[(one, _), (next, ranks)]| *ranks == each && (one.len(), one) < (next.len(), next));
-    if is_regular {
-        let names: Vec<&str> =
-            shares.iter().take(size.div_ceil(each) as usize).map(|share| &*share.0).collect();
-        let (nodes, list) = (names.len(), names.join(","));
-        return vec![
+    let is_regular = hosts.array_windows().all(|[one, next]| {
+        next.slots.unwrap_or(1) == each && (one.name.len(), &one.name) < (next.name.len(), &next.name)
+    });
+    let names: Vec<&str> = hosts.iter().take(size.div_ceil(each) as usize).map(|host| &*host.name).collect();
+    let (nodes, list) = (names.len(), names.join(","));
+    if is_regular && list.len() <= LIST_BYTES {
+        return line.add([
             format!("--distribution=plane={each}"),
             format!("--nodes={nodes}"),
             format!("--nodelist={list}"),
-        ];
+        ]);
     }
-    let ranks = shares.iter().cycle().flat_map(|(name, ranks)| std::iter::repeat_n(&**name, *ranks as usize));
-    vec![ONE_BY_ONE.into(), format!("--nodelist={}", ranks.take(size as usize).collect::<Vec<_>>().join(","))]
+    let repeat = |share: Host| std::iter::repeat_n(share.name, share.slots.unwrap_or(1) as usize);
+    let ranks: Vec<String> = hosts::deal(&hosts, size, None).flat_map(repeat).collect();
+    let list = ranks.join(",");
+    if list.len() <= LIST_BYTES {
+        line.add([ONE_BY_ONE.into(), format!("--nodelist={list}")]);
+    } else {
+        line.add([ONE_BY_ONE, "--nodelist="]);
+        line.add_file(&ranks);
+    }
 }
 
 fn bind(line: &mut Line, request: &Request<'_>) {
