@@ -67,6 +67,43 @@ fn without_slurm_hydra_gets_the_hosts_and_the_flags() {
 }
 
 #[test]
+fn each_program_keeps_its_hosts_and_ranks_per_node() {
+    let layouts = [
+        ("-host n2 -n 2 ./p : -host n3 -n 2", "n2:2,n3:2", "plane=2 --nodes=2 --nodelist=n2,n3 "),
+        ("-H a,b -ppn 1 ./p : -H c -ppn 3", "a:1,b:1,c:3", "--nodelist=a,b,c,c,c "),
+        ("-hosts a,b -n 3 ./p : -host c ./p : -n 2", "a:1,b:1,a:1,c:1,a:1,b:1", "--nodelist=a,b,a,c,a,b "),
+        ("--map-by ppr:2:node -H a,b -n 3 ./p : -H c", "a:2,b:1,c:2", "--nodelist=a,a,b,c,c "),
+        ("-H a:2,b:2 -n 2 ./p : -H a:2,b:2 -n 2", "a:2,b:2", "plane=2 --nodes=2 --nodelist=a,b "),
+        ("-H a,b ./p : -n 3", "a,b", "plane=1 --nodes=2 --nodelist=a,b "),
+    ];
+    for (flags, hydra, srun) in layouts {
+        assert_hands_over(&format!("run {flags} ./p"), &format!("hydra -hosts {hydra} -n"));
+        assert_hands_over(&format!("{SLURM} run {flags} ./p"), srun);
+    }
+    let unclear = [
+        ("-host localhost -n 1 ./p : -n 3", "Write `-host LIST` before true"),
+        ("-ppn 1 -n 2 true : -ppn 4 -n 8", "Write `-host LIST` before true"),
+        ("--cores-per-rank 4 ./p : --cores-per-rank 1", "hold for all programs"),
+    ];
+    for (flags, saying) in unclear {
+        at_a_site(&format!("{SLURM} run {flags} true")).failed(2, saying);
+    }
+}
+
+#[test]
+fn a_host_file_in_hydras_variables_counts_unless_a_flag_names_hosts() {
+    for name in ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"] {
+        assert_hands_over(&format!("echo a:2 >f; {name}=f run ./p"), "-hosts a:2 -n 2 /");
+        assert_hands_over(
+            &format!("echo a:2 >f; {name}=f run -host b ./p : -n 2 ./p"),
+            "-hosts b:1,a:2 -n 1 /",
+        );
+        assert_eq!(shell(&format!("{name}=missing run -host localhost -n 1 echo here")).lines(), ["here"]);
+        shell(&format!("{name}=missing run true")).failed(2, &format!("{name}: cannot read missing"));
+    }
+}
+
+#[test]
 fn ranges_of_hosts_expand_and_names_keep_their_case() {
     assert_hands_over(
         &format!("{SLURM} run -H 'n[1,3-4]' -ppn 2 ./p"),
@@ -178,7 +215,15 @@ fn a_mistake_is_found_before_the_launcher_starts() {
 
 #[test]
 fn a_job_stays_here_only_if_it_is_meant_for_one_node() {
-    let staying = [("", "-host localhost -n 2", 2), ("", "-n 1", 1), ("SLURM_NNODES=1", "-n 2", 2)];
+    let staying = [
+        ("", "-host localhost -n 2", 2),
+        ("", "-n 1", 1),
+        ("SLURM_JOB_NUM_NODES=1", "-n 2", 2),
+        ("SLURM_NNODES=1", "-n 1", 1),
+        ("SLURM_HET_SIZE=2", "-host localhost -n 2", 2),
+        ("", "-hosts localhost echo here : -n 2", 3),
+        ("", "-host localhost echo here : -host localhost -n 2", 3),
+    ];
     for (variables, flags, ranks) in staying {
         assert_eq!(
             at_a_site(&format!("{SLURM} {variables} run {flags} echo here")).lines(),
@@ -186,4 +231,7 @@ fn a_job_stays_here_only_if_it_is_meant_for_one_node() {
         );
     }
     shell("run -ppn 1 -n 2 true").failed(0, "all 2 ranks run on this node");
+    shell(&format!("{SLURM} SLURM_NNODES=1 run -n 2 true")).failed(0, "1 of the allocation's 3 nodes");
+    shell(&format!("{SLURM} SLURM_NNODES=1 SLURM_HET_SIZE=2 run -n 2 true"))
+        .failed(2, "--het-group=0-1 PROGRAM");
 }

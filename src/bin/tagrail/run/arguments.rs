@@ -24,6 +24,7 @@ pub fn parse(words: &[OsString]) -> Parsed<Wish> {
     for part in words.split(|word| word == ":") {
         let directory = job.programs.last().and_then(|program| program.directory.clone());
         job.programs.push(Program { directory, ..Program::default() });
+        let mapping = (job.placement, job.is_cyclic);
         let mut words = part.iter().map(OsString::as_os_str).peekable();
         while let Some(word) = words.next_if(|word| word.as_encoded_bytes().starts_with(b"-")) {
             if word == "--" {
@@ -39,11 +40,19 @@ pub fn parse(words: &[OsString]) -> Parsed<Wish> {
                     .map_err(|problem| format!("{}: {problem}", word.display()))?,
             }
         }
+        if job.programs.len() > 1 && mapping != (job.placement, job.is_cyclic) {
+            return Err(
+                "binding and mapping hold for all programs; give those flags before the first one, or \
+                        place each rank with --placement"
+                    .into(),
+            );
+        }
         job.program().command = words.map(OsString::from).collect();
         if job.program().command.is_empty() {
             return Err(format!("no program is given; usage: {USAGE}"));
         }
     }
+    super::layout::settle(&mut job)?;
     Ok(Wish::Run(Box::new(job)))
 }
 

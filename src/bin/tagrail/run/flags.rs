@@ -49,10 +49,12 @@ pub struct Flag(pub &'static str, pub Action, pub &'static str);
 pub const FLAGS: &[Flag] = &[
     Flag("n np c", Text("N", |job, n| count(n).map(|n| job.program().ranks = Some(n))),
         "Start N ranks of the program; by default one per core"),
-    Flag("ppn N npernode perhost", Text("N", |job, n| count(n).map(|n| job.ranks_per_node = Some(n))),
+    Flag("ppn N npernode perhost", Text("N", |job, n| count(n).map(|n| job.program().ranks_per_node = Some(n))),
         "Ranks per node; without -n, each node gets that many"),
-    Flag("host hosts H", Text("LIST", |job, list| hosts::from_list(list).map(|found| add_hosts(job, found))),
-        "Hosts as NAME[:SLOTS],...; for other machines, srun or Hydra takes over"),
+    Flag("host H", Text("LIST", own_hosts),
+        "This program's hosts, such as a:4,n[01-08]:2; for other machines, srun or Hydra takes over"),
+    Flag("hosts", Text("LIST", |job, list| hosts::from_list(list).map(|found| add_hosts(job, found))),
+        "The same; before the first program, also for the others that name none"),
     Flag("hostfile f machinefile machine",
         Bytes("FILE", |job, file| hosts::from_file(file.as_ref()).map(|found| add_hosts(job, found))),
         "The same, one on each line"),
@@ -132,7 +134,12 @@ fn choose<T: Copy>(word: &str, choices: &[(&str, T)]) -> Parsed<T> {
 }
 
 fn add_hosts(job: &mut Job, found: Vec<Host>) {
-    found.into_iter().for_each(|host| hosts::append(&mut job.hosts, host));
+    found.into_iter().for_each(|host| hosts::append(&mut job.program().hosts, host));
+}
+
+fn own_hosts(job: &mut Job, list: &str) -> Parsed {
+    job.program().owns_hosts = true;
+    hosts::from_list(list).map(|found| add_hosts(job, found))
 }
 
 fn abi(job: &mut Job, name: &str) -> Parsed {

@@ -21,6 +21,11 @@ pub struct Program {
     /// The executable and its arguments.
     pub command: Vec<OsString>,
     pub ranks: Option<u32>,
+    /// What its own flags say of nodes. [`super::layout::settle`] makes the job's of that.
+    pub hosts: Vec<Host>,
+    pub ranks_per_node: Option<u32>,
+    /// Whether the hosts come from `-host`, which Open MPI and Intel MPI apply to one program.
+    pub owns_hosts: bool,
     pub variables: Variables,
     pub directory: Option<PathBuf>,
 }
@@ -35,7 +40,7 @@ pub enum Reader {
 }
 
 /// A line of a host file, or an item of a host list.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     pub name: String,
     pub slots: Option<u32>,

@@ -9,6 +9,7 @@ pub mod hosts;
 mod input;
 mod inspect;
 mod job;
+mod layout;
 mod output;
 mod plan;
 mod rank;
@@ -104,7 +105,7 @@ fn launch(job: &Job) -> Result<(), Failure> {
         (timeout, _) => timeout,
     };
     let seating = Seating::read(job)?;
-    if let Some(reason) = handover::reason(job, seating.as_ref()) {
+    if let Some(reason) = handover::reason(job, seating.as_ref())? {
         return handover::hand_over(job, seating.as_ref(), timeout, reason);
     }
     let plan = Plan::new(job, seating, most_ranks())?;

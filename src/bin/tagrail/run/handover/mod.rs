@@ -66,7 +66,7 @@ pub fn hand_over(
     let placement = job.seating.as_deref().map(std::path::absolute).transpose()?;
     let counts: Vec<_> = match seating {
         Some(seating) => seating.counts(job)?.into_iter().map(Some).collect(),
-        None => count_ranks(job, allocation.as_ref()),
+        None => count_ranks(job),
     };
     check_limit(counts.iter().flatten().map(|&ranks| u64::from(ranks)).sum())?;
     let prepare = |(program, ranks)| Task::new(job, program, ranks, placement.as_deref());
@@ -106,26 +106,49 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// `None` if the job is for this node.
-pub fn reason(job: &Job, seating: Option<&Seating>) -> Option<Reason> {
+pub fn reason(job: &Job, seating: Option<&Seating>) -> Parsed<Option<Reason>> {
     let named =
         |host, way_back| Reason { fact: format!("{host} is another host"), way_back, is_implied: false };
     if let Some(seating) = seating {
         let way_back = "\nTo try the placement on this machine, add --simulate-nodes";
-        return Some(named(seating.other_host.as_ref()?, way_back));
+        return Ok(seating.other_host.as_ref().map(|host| named(host, way_back)));
     }
     if !job.hosts.is_empty() {
-        return Some(named(&job.hosts.iter().find(|host| !is_this_machine(&host.name))?.name, ""));
+        return Ok(job
+            .hosts
+            .iter()
+            .find(|host| !is_this_machine(&host.name))
+            .map(|host| named(&host.name, "")));
     }
     let is_one_rank = matches!(&job.programs[..], [program] if program.ranks == Some(1));
-    let allocation = Allocation::find();
-    let fact = match &allocation {
+    let way_back = "\nTo put all ranks on this node, add -host localhost";
+    if let Some(parts) = slurm::components().filter(|_| !is_one_rank || variable("SLURMD_NODENAME").is_none())
+    {
+        return Err(format!(
+            "this is a heterogeneous job of {parts} components, and only srun can span them. For one program on \
+             all, run:\n    srun --mpi=pmi2 -K --het-group=0-{} PROGRAM\nFor one on each, part them with `:`{way_back}",
+            parts - 1
+        ));
+    }
+    let fact = match Allocation::find() {
         Some(allocation) if allocation.is_elsewhere => "this allocation is on other nodes",
-        Some(Allocation { nodes: 1, .. }) => return None,
-        _ if is_one_rank || allocation.is_none() && batch_nodes() < 2 => return None,
+        _ if is_one_rank => return Ok(None),
+        Some(Allocation { nodes: 1, whole: whole @ 2.., .. }) => {
+            tell(format_args!(
+                "all ranks run on this node, since this step has 1 of the allocation's {whole} nodes; to use \
+                 all, run mpiexec outside the step"
+            ));
+            return Ok(None);
+        }
+        _ if allocated_nodes() < 2 => return Ok(None),
         _ => "this allocation has several nodes",
     };
-    let way_back = "\nTo put all ranks on this node, add -host localhost";
-    Some(Reason { fact: fact.into(), way_back, is_implied: true })
+    Ok(Some(Reason { fact: fact.into(), way_back, is_implied: true }))
+}
+
+/// How many nodes any batch system has allocated.
+pub fn allocated_nodes() -> u32 {
+    Allocation::find().map_or_else(batch_nodes, |allocation| allocation.nodes)
 }
 
 /// How many nodes a batch system other than Slurm has allocated.
@@ -135,12 +158,12 @@ fn batch_nodes() -> u32 {
 }
 
 /// The ranks of each program.
-fn count_ranks(job: &Job, allocation: Option<&Allocation>) -> Vec<Option<u32>> {
+fn count_ranks(job: &Job) -> Vec<Option<u32>> {
     let [program] = &job.programs[..] else {
         return job.programs.iter().map(|program| program.ranks.or(Some(1))).collect();
     };
     let (nodes, slots) = match job.hosts[..] {
-        [] => (allocation.map_or_else(batch_nodes, |allocation| allocation.nodes), None),
+        [] => (allocated_nodes(), None),
         _ => (count_nodes(&job.hosts), Some(slots(&job.hosts))),
     };
     vec![program.ranks.or(job.per_node().map(|each| each.saturating_mul(nodes))).or(slots)]

@@ -18,12 +18,19 @@ const ONE_BY_ONE: &str = "--distribution=arbitrary";
 /// What Slurm has given to this script, shell or step.
 pub struct Allocation {
     pub nodes: u32,
+    /// The job's nodes, of which a step may have fewer.
+    pub whole: u32,
     /// Whether Slurm has started nothing here, as on the login node after `salloc`.
     pub is_elsewhere: bool,
 }
 
 fn number(name: &str) -> Option<u32> {
     count(&variable(name)?).ok()
+}
+
+/// How many components the job has, if it is heterogeneous.
+pub fn components() -> Option<u32> {
+    number("SLURM_HET_SIZE").or_else(|| number("SLURM_PACK_SIZE")).filter(|&parts| parts > 1)
 }
 
 impl Allocation {
@@ -35,7 +42,7 @@ impl Allocation {
             |list: String| !hosts::from_list(&list).iter().flatten().any(|host| is_this_machine(&host.name));
         let is_elsewhere =
             variable("SLURMD_NODENAME").is_none() && variable("SLURM_JOB_NODELIST").is_some_and(lacks_us);
-        Some(Self { nodes, is_elsewhere })
+        Some(Self { nodes, whole: number("SLURM_JOB_NUM_NODES").unwrap_or(nodes), is_elsewhere })
     }
 }
 
