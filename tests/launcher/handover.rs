@@ -202,6 +202,25 @@ fn a_failed_launcher_runs_again_with_its_input_but_not_after_a_signal_or_timeout
 }
 
 #[test]
+fn the_launcher_hears_of_every_ending_but_a_hangup_under_nohup() {
+    let cases = [
+        ("", "kill -HUP $PPID", "HUP"),
+        ("", "kill -QUIT $PPID", "QUIT"),
+        ("", "kill -KILL $PPID", "TERM"),
+        ("trap '' HUP;", "kill -HUP $PPID; sleep 0.2; kill -INT $PPID", "INT"),
+    ];
+    for (before, deed, heard) in cases {
+        let job = at_a_site(&format!(
+            r#"echo '#!/bin/sh
+            for name in HUP QUIT TERM INT; do trap "echo $name; exit 1" $name; done
+            {deed}; for n in $(seq 100); do sleep 0.1; done' >bin/srun
+            {before} {SLURM} run --restarts 1 ./p"#
+        ));
+        assert_eq!(job.stdout, format!("{heard}\n"), "{job:?}");
+    }
+}
+
+#[test]
 fn a_mistake_is_found_before_the_launcher_starts() {
     let mistakes = [
         ("./missing", 127, "cannot find the program"),

@@ -50,6 +50,13 @@ enum Command {
         #[arg(last = true)]
         words: Vec<OsString>,
     },
+    /// Become a command that ends with its parent
+    #[command(hide = true)]
+    Tether {
+        parent: i32,
+        #[arg(last = true, required = true)]
+        words: Vec<OsString>,
+    },
 }
 
 /// The stem also covers the likes of `mpiexec.tagrail`.
@@ -66,6 +73,7 @@ fn main() -> ExitCode {
     };
     let outcome: tagrail::base::Result<u8> = match command {
         Command::Run { words } => Ok(run::main(&words)),
+        Command::Tether { parent, words } => Ok(run::tether(parent, &words)),
         Command::Map(options) => map::main(&options).map(|()| 0),
         Command::Checkpoint(options) => checkpoint::main(&options),
         Command::Info => info::main(),

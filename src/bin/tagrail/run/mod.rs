@@ -24,7 +24,7 @@ use std::time::Instant;
 
 use arguments::Wish;
 pub use flags::{FLAGS, Flag, count, dashed};
-pub use handover::find_launcher;
+pub use handover::{find_launcher, tether};
 use input::Input;
 use job::{Job, Program};
 use output::Output;

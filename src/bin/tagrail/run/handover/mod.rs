@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use line::Line;
+pub use process::tether;
 use slurm::Allocation;
 use tagrail::boot::Origin;
 use tagrail::hardware::Level;
