@@ -62,6 +62,13 @@ fn windows_give_their_memory_and_attributes() {
 }
 
 #[test]
+fn a_partitions_count_has_the_width_of_its_abi() {
+    for (abi, kind) in [(Abi::Standard, "-DCOUNT_KIND=MPI_COUNT_KIND"), (Abi::Mpich, "-DCOUNT_KIND=4")] {
+        build(abi, &["checks.f90", "partitioned.F90"], &[kind]).passes(2);
+    }
+}
+
+#[test]
 fn a_program_restarts_from_its_checkpoint() {
     let program = build(Abi::Standard, &["checks.f90", "checkpoints.f90"], &["-O2"]);
     for line in ["restored F", "restored T"] {

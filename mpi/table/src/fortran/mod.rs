@@ -119,6 +119,8 @@ impl Function {
             "int" | "index" => Class::Integer,
             "Aint" | "address" if self.is_old() => Class::Narrowed,
             "Aint" | "address" => Class::Long("MPI_ADDRESS_KIND"),
+            // MPICH departs from the standard here. The low half also serves Intel MPI, which does not.
+            "Count" if abi == Abi::Mpich && self.has("partitions") => Class::Narrowed,
             "Count" => Class::Long("MPI_COUNT_KIND"),
             "Offset" => Class::Long("MPI_OFFSET_KIND"),
             base if HANDLES.contains(&base) && abi == Abi::Mpich => Class::Integer,
