@@ -11,6 +11,7 @@ mod integers;
 mod lengths;
 mod sentinels;
 mod text;
+mod types;
 
 use std::ffi::{c_int, c_void};
 
@@ -30,12 +31,13 @@ mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 
-#[allow(non_snake_case, unsafe_op_in_unsafe_fn, unused_variables, clippy::all, reason = "generated")]
+#[allow(nonstandard_style, unsafe_op_in_unsafe_fn, unused_variables, clippy::all, reason = "generated")]
 mod entries {
     use std::ptr::null_mut;
 
     use super::constants::MPI_SUCCESS;
     use super::integers::{Indices, Widened};
+    use super::types::STATUS_BYTES;
     use super::*;
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));

@@ -69,6 +69,35 @@ fn a_partitions_count_has_the_width_of_its_abi() {
 }
 
 #[test]
+fn the_module_has_types_for_handles_and_statuses() {
+    for abi in ABIS {
+        build(abi, &["checks.f90", "types.f90"], &[]).passes(1);
+        build(abi, &["checks.f90", "statuses.f90"], &[]).passes(2);
+    }
+}
+
+#[test]
+fn a_program_finds_the_operators_and_types_of_mpichs_module() {
+    let folder = TempDir::new().unwrap();
+    let source = "module mpi_constants
+        type MPI_Comm; sequence; integer MPI_VAL; end type
+        contains
+        logical function commeq(one, other); type(MPI_Comm) one, other; error stop; end
+        end";
+    let program = "use mpi_constants
+        class(*), allocatable :: boxed
+        allocate(boxed, source=MPI_Comm(7))
+        if (transfer(boxed, 0) /= 7 .or. commeq(MPI_Comm(1), MPI_Comm(2))) error stop
+        end";
+    fs::write(folder.path().join("module.f90"), source).unwrap();
+    fs::write(folder.path().join("program.f90"), program).unwrap();
+    succeed(command("gfortran").args(["-fsyntax-only", "module.f90"]).current_dir(&folder));
+    let libraries = [fortran_library(Abi::Mpich), library(&TREE, Abi::Mpich)];
+    succeed(command("gfortran").args(["program.f90", "-oprogram"]).args(libraries).current_dir(&folder));
+    succeed(&mut Program { tree: TREE.clone(), abi: Abi::Mpich, folder }.job(1));
+}
+
+#[test]
 fn a_program_restarts_from_its_checkpoint() {
     let program = build(Abi::Standard, &["checks.f90", "checkpoints.f90"], &["-O2"]);
     for line in ["restored F", "restored T"] {

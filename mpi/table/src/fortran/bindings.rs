@@ -1,6 +1,6 @@
 //! Writes the Rust half of the Fortran library: each routine converts its arguments and calls the C function.
 
-use super::{BLOCKS, Class, PREDEFINED_KEYS, SIZES};
+use super::{BLOCKS, Class, PREDEFINED_KEYS, SIZES, types};
 use crate::parse::{Function, Table, Type, with_profiling_name};
 use crate::{Abi, library};
 
@@ -65,16 +65,22 @@ pub fn entries(table: &Table) -> String {
         text +=
             &export(symbols, &parameters, "", &format!("write(size, {bytes}); write(ierror, MPI_SUCCESS)"));
     }
+    text += &types::entries(table.abi);
     text + &export(spellings("MPI_F_sync_reg"), &["_: Pointer".into()], "", "")
 }
 
 /// The symbols that Fortran compilers make of `name`.
-fn spellings(name: &str) -> impl Iterator<Item = String> + use<> {
+pub(super) fn spellings(name: &str) -> impl Iterator<Item = String> + use<> {
     let lower = name.to_lowercase();
     [format!("{lower}_"), format!("{lower}__"), lower, name.to_uppercase()].into_iter()
 }
 
-fn export(symbols: impl Iterator<Item = String>, parameters: &[String], result: &str, body: &str) -> String {
+pub(super) fn export(
+    symbols: impl Iterator<Item = String>,
+    parameters: &[String],
+    result: &str,
+    body: &str,
+) -> String {
     let rest = format!("({}){result} {{ {body} }}", parameters.join(", "));
     symbols
         .map(|symbol| format!("#[unsafe(no_mangle)]\nunsafe extern \"C-unwind\" fn {symbol}{rest}\n"))

@@ -2,6 +2,7 @@
 
 pub mod bindings;
 pub mod sources;
+mod types;
 
 use crate::parse::{Function, MPICH_ONLY, Table, Type, Width};
 use crate::{Abi, HANDLES};

@@ -1,6 +1,6 @@
 //! Writes `mpif.h`, and the source of the module `mpi`.
 
-use super::{BLOCKS, Class, PREDEFINED_KEYS, SIZES};
+use super::{BLOCKS, Class, PREDEFINED_KEYS, SIZES, types};
 use crate::parse::{Constant, Function, Table, Type, Value, with_profiling_name};
 use crate::{Abi, HANDLES};
 
@@ -22,9 +22,10 @@ pub fn header(table: &Table) -> String {
 /// `mpi.f90`. It holds no code, so a program needs only the module file.
 pub fn module(table: &Table) -> String {
     let mut text = format!(
-        "{NOTE}module mpi\nuse, intrinsic :: iso_c_binding, only: c_ptr\nimplicit none\nprivate :: c_ptr\n{}\n",
+        "{NOTE}module mpi\nuse, intrinsic :: iso_c_binding, only: c_int, c_ptr\nimplicit none\nprivate :: c_int, c_ptr\n{}\n",
         declarations(table).join("\n")
     );
+    text += &types::declarations(table.abi);
     for function in table.routines() {
         for name in with_profiling_name(function.name) {
             let plain = interface(table.abi, function, &name, false);
