@@ -71,6 +71,21 @@ fn the_module_file_loads_through_a_link_and_unloads() {
 }
 
 #[test]
+fn only_a_gfortran_that_needs_it_is_told_to_allow_buffers_of_any_type() {
+    let script = r#"printf '%s\n' "include 'mpif.h'" 'call MPI_Bcast('{i,x}', 1, MPI_INTEGER, 0, MPI_COMM_WORLD, ierr)' end >old.f90
+        mpifort old.f90
+        for version in 'GNU Fortran (GCC) 8.5.0 20210514 (Red Hat 8.5.0-22)' 'flang version 19.1.7'; do
+          echo "echo '$version'" >other
+          [[ $(mpifort '-fc=sh other' -show) != *mismatch* ]]
+        done
+        [[ $(mpicc -show) != *mismatch* ]]"#;
+    let (folder, start) = (TempDir::new().unwrap(), "PATH=$TREE/bin:$PATH");
+    succeed(
+        command("bash").args(["-ec", &format!("{start}; {script}")]).current_dir(&folder).env("TREE", &*TREE),
+    );
+}
+
+#[test]
 fn a_wrapper_answers_queries_and_names_those_it_knows() {
     let ask = |flags: &[&str]| {
         let output =
