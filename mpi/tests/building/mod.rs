@@ -61,12 +61,13 @@ fn the_module_file_loads_through_a_link_and_unloads() {
     builds_in(
         "moved here",
         r#"mkdir -p out site/tagrail; ln -s "$TREE"/share/modulefiles/tagrail/* site/tagrail
-        export MODULEPATH=$PWD/site; before=$PATH
+        export MODULEPATH=$PWD/site; before=$PATH; export MANPATH=/none
         eval "$(modulecmd bash load tagrail)"
         [[ $MPI_HOME == "$TREE" ]]; pkg-config --exists tagrail-fort
+        [[ $(man -w tagrail) == "$TREE"/* && $MANPATH == *:/none: ]]
         mpicc hello.c -o out/c; mpic++ hello.cpp -o out/cpp; mpif90 hello.f90 -o out/f90
         eval "$(modulecmd bash unload tagrail)"
-        [[ $PATH == "$before" && ! -v MPI_HOME ]]"#,
+        [[ $PATH == "$before" && $MANPATH == /none && ! -v MPI_HOME ]]"#,
     );
 }
 
