@@ -151,11 +151,11 @@ fn a_rank_that_dies_or_just_exits_is_named_within_two_seconds() {
 fn sigkill_during_start_up_or_traffic_leaves_no_process_file_or_segment() {
     // `setsid` takes ranks out of the process groups that the kernel kills for the launcher.
     let script = r#"mount -t tmpfs none /dev/shm; export TMPDIR=/dev/shm; cd /dev/shm; log=$TEST_JOB_DIRECTORY/log
-        for wrapper in env 'setsid -fw'; do for moment in 0 0.005 0.01 0.02 0.04 traffic; do
+        exec 2>/dev/null; for wrapper in env 'setsid -fw'; do for moment in 0 0.005 0.01 0.02 0.04 traffic; do
             $TAGRAIL run "$1" "$2" $wrapper "${@:3}" >"$log" & launcher=$!
             if [ $moment = traffic ]; then until grep -q talking "$log"; do sleep 0.01; done; else sleep $moment; fi
             ranks=$(pgrep -P $launcher | head -2); kill -KILL $launcher $ranks || true; wait; : >"$log"
-        done; done 2>/dev/null
+        done; done
         find /dev/shm -mindepth 1; ipcs -m | grep ^0x || echo all killed"#;
     let mark = format!("sigkill-{}", std::process::id());
     let outcome = isolated(script, 4).env("JOB_MARK", &mark).launch(|| {
