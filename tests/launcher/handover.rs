@@ -252,5 +252,5 @@ fn a_job_stays_here_only_if_it_is_meant_for_one_node() {
     shell("run -ppn 1 -n 2 true").failed(0, "all 2 ranks run on this node");
     shell(&format!("{SLURM} SLURM_NNODES=1 run -n 2 true")).failed(0, "1 of the allocation's 3 nodes");
     shell(&format!("{SLURM} SLURM_NNODES=1 SLURM_HET_SIZE=2 run -n 2 true"))
-        .failed(2, "--het-group=0-1 PROGRAM");
+        .failed(2, "-K PROGRAM : PROGRAM\n");
 }

@@ -126,9 +126,9 @@ pub fn reason(job: &Job, seating: Option<&Seating>) -> Parsed<Option<Reason>> {
     if let Some(parts) = slurm::components().filter(|_| !is_one_rank || variable("SLURMD_NODENAME").is_none())
     {
         return Err(format!(
-            "this is a heterogeneous job of {parts} components, and only srun can span them. For one program on \
-             all, run:\n    srun --mpi=pmi2 -K --het-group=0-{} PROGRAM\nFor one on each, part them with `:`{way_back}",
-            parts - 1
+            "this is a heterogeneous job, and only srun can span its {parts} components. Name a program for \
+             each:\n    srun --mpi=pmi2 -K PROGRAM{}{way_back}",
+            " : PROGRAM".repeat(parts as usize - 1)
         ));
     }
     let fact = match Allocation::find() {
