@@ -1,4 +1,4 @@
-! Partitioned messages, whose count has 8 bytes in the standard and 4 in MPICH.
+! Partitioned messages, whose count has 8 bytes, of which MPICH reads 4.
 program partitioned
   use checks
   implicit none

@@ -120,7 +120,7 @@ impl Function {
             "int" | "index" => Class::Integer,
             "Aint" | "address" if self.is_old() => Class::Narrowed,
             "Aint" | "address" => Class::Long("MPI_ADDRESS_KIND"),
-            // MPICH departs from the standard here. The low half also serves Intel MPI, which does not.
+            // MPICH's library reads only these 4 bytes, so its programs may pass either kind.
             "Count" if abi == Abi::Mpich && self.has("partitions") => Class::Narrowed,
             "Count" => Class::Long("MPI_COUNT_KIND"),
             "Offset" => Class::Long("MPI_OFFSET_KIND"),
