@@ -115,11 +115,14 @@ impl Client {
         format!("tagrail{}-{name}-{piece}", self.returns.load(Relaxed))
     }
 
+    fn get_request(&self, key: &str) -> Line {
+        Line::new("get").with("kvsname", &self.store).with("key", key)
+    }
+
     fn get(&self, key: &str) -> Result<String> {
-        let answer =
-            self.ask(Line::new("get").with("kvsname", &self.store).with("key", key), "get_result")?;
+        let value: String = self.ask(self.get_request(key), "get_result")?.parse("value")?;
         // Hydra 4.1 and 4.2 put a word after the value. None that is asked for here has blanks.
-        Ok(answer.parse::<String>("value")?.split(' ').next().unwrap_or_default().into())
+        Ok(value.split(' ').next().unwrap_or_default().into())
     }
 
     fn ask(&self, request: Line, expected: &str) -> Result<Line> {
@@ -144,14 +147,14 @@ impl Client {
     }
 
     fn answer(&self, answers: &mut Decoder, expected: &str) -> Result<Line> {
+        let line = self.receive(answers, expected)?;
+        if is_refusal(&line) { Err(unexpected(&line, expected)) } else { Ok(line) }
+    }
+
+    fn receive(&self, answers: &mut Decoder, expected: &str) -> Result<Line> {
         loop {
             if let Some(line) = answers.take()? {
-                if line.command() != expected || line.get("rc").is_some_and(|code| code != "0") {
-                    return Err(failure(format!(
-                        "the launcher answered `{line}` where `{expected}` was due"
-                    )));
-                }
-                return Ok(line);
+                return if line.command() == expected { Ok(line) } else { Err(unexpected(&line, expected)) };
             }
             match answers.fill(&self.socket) {
                 Ok(true) => {}
@@ -199,8 +202,12 @@ impl Launcher for Client {
         let _ = self.put(&self.key(flag, 0), "1");
     }
 
-    fn is_raised(&self, flag: &str) -> bool {
-        self.get(&self.key(flag, 0)).is_ok_and(|value| value == "1")
+    fn is_raised(&self, flag: &str) -> Result<bool> {
+        let mut answers = lock(&self.answers);
+        self.send(&[self.get_request(&self.key(flag, 0))])?;
+        // A refusal is how PMI-1 says that a key is absent.
+        let line = self.receive(&mut answers, "get_result")?;
+        Ok(!is_refusal(&line) && line.get("value") == Some("1"))
     }
 
     fn barrier(&self) -> Result<()> {
@@ -254,6 +261,14 @@ fn names_one_node(mapping: &str) -> bool {
         && !blocks.is_empty()
         && rest.is_empty()
         && blocks.iter().all(|[first, nodes, _]| *first == blocks[0][0] && *nodes == "1")
+}
+
+fn is_refusal(line: &Line) -> bool {
+    line.get("rc").is_some_and(|code| code != "0")
+}
+
+fn unexpected(line: &Line, expected: &str) -> Error {
+    failure(format!("the launcher answered `{line}` where `{expected}` was due"))
 }
 
 fn lost(cause: io::Error) -> Error {

@@ -67,6 +67,87 @@ fn without_slurm_hydra_gets_the_hosts_and_the_flags() {
 }
 
 #[test]
+fn each_program_keeps_its_hosts_and_ranks_per_node() {
+    let layouts = [
+        ("-host n2 -n 2 ./p : -host n3 -n 2", "n2:2,n3:2", "plane=2 --nodes=2 --nodelist=n2,n3 "),
+        ("-H a,b -ppn 1 ./p : -H c -ppn 3", "a:1,b:1,c:3", "--nodelist=a,b,c,c,c "),
+        ("-hosts a,b -n 3 ./p : -host c ./p : -n 2", "a:1,b:1,a:1,c:1,a:1,b:1", "--nodelist=a,b,a,c,a,b "),
+        ("--map-by ppr:2:node -H a,b -n 3 ./p : -H c", "a:2,b:1,c:2", "--nodelist=a,a,b,c,c "),
+        ("-H a:2,b:2 -n 2 ./p : -H a:2,b:2 -n 2", "a:2,b:2", "plane=2 --nodes=2 --nodelist=a,b "),
+        ("-H a,b ./p : -n 3", "a,b", "plane=1 --nodes=2 --nodelist=a,b "),
+    ];
+    for (flags, hydra, srun) in layouts {
+        assert_hands_over(&format!("run {flags} ./p"), &format!("hydra -hosts {hydra} -n"));
+        assert_hands_over(&format!("{SLURM} run {flags} ./p"), srun);
+    }
+    let unclear = [
+        ("-host localhost -n 1 ./p : -n 3", "Write `-host LIST` before true"),
+        ("-ppn 1 -n 2 true : -ppn 4 -n 8", "Write `-host LIST` before true"),
+        ("--cores-per-rank 4 ./p : --cores-per-rank 1", "hold for all programs"),
+    ];
+    for (flags, saying) in unclear {
+        at_a_site(&format!("{SLURM} run {flags} true")).failed(2, saying);
+    }
+}
+
+#[test]
+fn a_host_file_in_hydras_variables_counts_unless_a_flag_names_hosts() {
+    for name in ["HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE"] {
+        assert_hands_over(&format!("echo a:2 >f; {name}=f run ./p"), "-hosts a:2 -n 2 /");
+        assert_hands_over(
+            &format!("echo a:2 >f; {name}=f run -host b ./p : -n 2 ./p"),
+            "-hosts b:1,a:2 -n 1 /",
+        );
+        assert_eq!(shell(&format!("{name}=missing run -host localhost -n 1 echo here")).lines(), ["here"]);
+        shell(&format!("{name}=missing run true")).failed(2, &format!("{name}: cannot read missing"));
+    }
+}
+
+#[test]
+fn ranges_of_hosts_expand_and_names_keep_their_case() {
+    assert_hands_over(
+        &format!("{SLURM} run -H 'n[1,3-4]' -ppn 2 ./p"),
+        "=6 --distribution=plane=2 --nodes=3 --nodelist=n1,n3,n4 /",
+    );
+    assert_hands_over("run -H 'n[09-10]:2,r[1-2]n[0]' ./p", "-hosts n09:2,n10:2,r1n0,r2n0 -n 6 /");
+    assert_hands_over(
+        "printf 'GPU[1, 3] Slots=2\\nA,b[7]\\n' >f; run -f f ./p",
+        "-hosts GPU1:2,GPU3:2,A,b7 -n 6 /",
+    );
+    let faults = [
+        ("-H 'n[1-4'", "not closed"),
+        ("-H 'n1-4]'", "has no `[`"),
+        ("-H 'n[4-1]'", "no range"),
+        ("-H 'n[1-4000000000]'", "at most 1048576 hosts"),
+        ("-H a,4", "\"4\" is no host's name"),
+        ("-f <(echo; echo a b)", ":2: `b` is not a whole number"),
+    ];
+    for (flags, saying) in faults {
+        at_a_site(&format!("run {flags} ./p")).failed(2, saying);
+    }
+}
+
+#[test]
+fn a_long_list_of_hosts_is_merged_or_goes_into_a_file() {
+    let blocks = "printf '%.14s\\n' compute-node{89..10}-{1..128} >f";
+    let turns = "for n in {1..128}; do printf '%s\\n' compute-node{10..89}; done >f";
+    assert_hands_over(&format!("{blocks}; run -f f ./p"), "-hosts compute-node89:128,compute-node88:128,");
+    let compare = r#"printf '#!/bin/bash\nfor w; do [[ $w != */fd/* && $w != *-hosts-* ]] || cmp f ${w#*=} && continue; exit 1; done; echo "$*"' |
+        tee bin/srun >bin/mpiexec.hydra"#;
+    for (list, site, words) in
+        [(blocks, SLURM, "--nodelist=/"), (turns, SLURM, "--nodelist=/"), (turns, "", "-f /")]
+    {
+        let start = format!("{compare}; {list}; {site} run -f f");
+        assert_hands_over(&format!("{start} ./p"), words);
+        assert_hands_over(&format!("{start} --restarts 1 ./p"), words);
+        let refused = format!(
+            r#"export TMPDIR=$PWD; {start} --map-by ppr:1:core ./p 2>said; eval "$(grep '^    ' said)""#
+        );
+        assert!(at_a_site(&refused).lines()[0].contains(words));
+    }
+}
+
+#[test]
 fn the_launchers_status_is_the_jobs_and_it_runs_without_the_ranks_variables() {
     let job = at_a_site(&format!("STATUS=7 {SLURM} run -x LD_PRELOAD=tool.so /bin/true"));
     assert!(job.status == 7 && job.stdout.ends_with("LD_PRELOAD=tool.so /bin/true \n"), "{job:?}");
@@ -121,6 +202,25 @@ fn a_failed_launcher_runs_again_with_its_input_but_not_after_a_signal_or_timeout
 }
 
 #[test]
+fn the_launcher_hears_of_every_ending_but_a_hangup_under_nohup() {
+    let cases = [
+        ("", "kill -HUP $PPID", "HUP"),
+        ("", "kill -QUIT $PPID", "QUIT"),
+        ("", "kill -KILL $PPID", "TERM"),
+        ("trap '' HUP;", "kill -HUP $PPID; sleep 0.2; kill -INT $PPID", "INT"),
+    ];
+    for (before, deed, heard) in cases {
+        let job = at_a_site(&format!(
+            r#"echo '#!/bin/sh
+            for name in HUP QUIT TERM INT; do trap "echo $name; exit 1" $name; done
+            {deed}; for n in $(seq 100); do sleep 0.1; done' >bin/srun
+            {before} {SLURM} run --restarts 1 ./p"#
+        ));
+        assert_eq!(job.stdout, format!("{heard}\n"), "{job:?}");
+    }
+}
+
+#[test]
 fn a_mistake_is_found_before_the_launcher_starts() {
     let mistakes = [
         ("./missing", 127, "cannot find the program"),
@@ -134,7 +234,15 @@ fn a_mistake_is_found_before_the_launcher_starts() {
 
 #[test]
 fn a_job_stays_here_only_if_it_is_meant_for_one_node() {
-    let staying = [("", "-host localhost -n 2", 2), ("", "-n 1", 1), ("SLURM_NNODES=1", "-n 2", 2)];
+    let staying = [
+        ("", "-host localhost -n 2", 2),
+        ("", "-n 1", 1),
+        ("SLURM_JOB_NUM_NODES=1", "-n 2", 2),
+        ("SLURM_NNODES=1", "-n 1", 1),
+        ("SLURM_HET_SIZE=2", "-host localhost -n 2", 2),
+        ("", "-hosts localhost echo here : -n 2", 3),
+        ("", "-host localhost echo here : -host localhost -n 2", 3),
+    ];
     for (variables, flags, ranks) in staying {
         assert_eq!(
             at_a_site(&format!("{SLURM} {variables} run {flags} echo here")).lines(),
@@ -142,4 +250,7 @@ fn a_job_stays_here_only_if_it_is_meant_for_one_node() {
         );
     }
     shell("run -ppn 1 -n 2 true").failed(0, "all 2 ranks run on this node");
+    shell(&format!("{SLURM} SLURM_NNODES=1 run -n 2 true")).failed(0, "1 of the allocation's 3 nodes");
+    shell(&format!("{SLURM} SLURM_NNODES=1 SLURM_HET_SIZE=2 run -n 2 true"))
+        .failed(2, "-K PROGRAM : PROGRAM\n");
 }

@@ -143,7 +143,7 @@ pub fn shared_query<N: Integer>(
 ) -> Result {
     let Window { core, flavor, .. } = win.get()?;
     ensure!(*flavor != MPI_WIN_FLAVOR_DYNAMIC, MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
-    let has_bytes = |rank: &u32| matches!(core.part(*rank), Ok((Some(memory), _)) if memory.bytes() > 0);
+    let has_bytes = |rank: &u32| core.bytes(*rank).is_ok_and(|bytes| bytes > 0);
     let first = || (0..core.comm().size()).find(has_bytes).unwrap_or(0);
     let (memory, step) =
         core.part(if rank == MPI_PROC_NULL { first() } else { super::accesses::target(rank)? })?;

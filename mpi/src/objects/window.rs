@@ -55,6 +55,7 @@ impl Window {
         hints: &Info,
     ) -> Result<WinHandle> {
         let (memory, unit) = core.part(core.comm().rank())?;
+        let memory = memory.filter(|memory| memory.bytes() > 0 || flavor == MPI_WIN_FLAVOR_CREATE);
         let (base, size) =
             memory.map_or((0, 0), |memory| (memory.start().expose_provenance(), memory.bytes() as i64));
         let mut used = HINTS.into_iter().collect::<Info>().with_memory_kinds();

@@ -169,6 +169,11 @@ static void shared(void) {
   MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
   if (ranks < size) FAILS(MPI_ERR_RMA_SHARED, "one node", MPI_Win_allocate_shared(4, 4, MPI_INFO_NULL, WORLD, &own, &win));
   FAILS(rank ? MPI_ERR_ARG : MPI_ERR_SIZE, "", MPI_Win_allocate(rank ? 4 : -1, 4, MPI_INFO_NULL, WORLD, &own, &win));
+  /* MPI_PROC_NULL stands for the first rank that has bytes, even where that is not mapped. */
+  MPI_Win_allocate(rank ? 4 * rank : 0, 4, MPI_INFO_NULL, WORLD, &own, &win);
+  MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &step, &first);
+  CHECK((bytes == 4 || (!bytes && !first)) && !own == !rank);
+  MPI_Win_free(&win);
   MPI_Win_allocate_shared(sizeof(int), sizeof(int), MPI_INFO_NULL, node, &own, &win);
   MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &step, &first);
   *own = 100 + place;

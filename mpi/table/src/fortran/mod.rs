@@ -2,6 +2,7 @@
 
 pub mod bindings;
 pub mod sources;
+mod types;
 
 use crate::parse::{Function, MPICH_ONLY, Table, Type, Width};
 use crate::{Abi, HANDLES};
@@ -119,6 +120,8 @@ impl Function {
             "int" | "index" => Class::Integer,
             "Aint" | "address" if self.is_old() => Class::Narrowed,
             "Aint" | "address" => Class::Long("MPI_ADDRESS_KIND"),
+            // MPICH's library reads only these 4 bytes, so its programs may pass either kind.
+            "Count" if abi == Abi::Mpich && self.has("partitions") => Class::Narrowed,
             "Count" => Class::Long("MPI_COUNT_KIND"),
             "Offset" => Class::Long("MPI_OFFSET_KIND"),
             base if HANDLES.contains(&base) && abi == Abi::Mpich => Class::Integer,

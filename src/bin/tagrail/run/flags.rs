@@ -7,7 +7,7 @@ use tagrail::base::settings::{duration, items, nearest};
 use tagrail::hardware::{Level, Policy};
 
 use super::hosts;
-use super::job::{Job, Reader, Variables};
+use super::job::{Host, Job, Reader, Variables};
 
 /// What is wrong with a flag's value.
 pub type Parsed<T = ()> = Result<T, String>;
@@ -26,6 +26,22 @@ pub enum Action {
 }
 use Action::{Bytes, Help, Pair, Switch, Text, Version};
 
+impl Action {
+    /// What stands for each of its values, such as `FILE`.
+    pub fn values(self) -> Vec<&'static str> {
+        match self {
+            Text(value, _) | Bytes(value, _) => vec![value],
+            Pair(_) => vec!["NAME", "VALUE"],
+            Switch(_) | Help | Version => Vec::new(),
+        }
+    }
+}
+
+/// A flag's name as help shows it.
+pub fn dashed(name: &str) -> String {
+    format!("{}{name}", if name.len() <= 2 { "-" } else { "--" })
+}
+
 /// The names, parted by blanks and without dashes; the action; the help.
 pub struct Flag(pub &'static str, pub Action, pub &'static str);
 
@@ -33,12 +49,14 @@ pub struct Flag(pub &'static str, pub Action, pub &'static str);
 pub const FLAGS: &[Flag] = &[
     Flag("n np c", Text("N", |job, n| count(n).map(|n| job.program().ranks = Some(n))),
         "Start N ranks of the program; by default one per core"),
-    Flag("ppn N npernode perhost", Text("N", |job, n| count(n).map(|n| job.ranks_per_node = Some(n))),
+    Flag("ppn N npernode perhost", Text("N", |job, n| count(n).map(|n| job.program().ranks_per_node = Some(n))),
         "Ranks per node; without -n, each node gets that many"),
-    Flag("host hosts H", Text("LIST", |job, list| hosts::from_list(list).map(|found| job.hosts.extend(found))),
-        "Hosts as NAME[:SLOTS],...; for other machines, srun or Hydra takes over"),
+    Flag("host H", Text("LIST", own_hosts),
+        "This program's hosts, such as a:4,n[01-08]:2; for other machines, srun or Hydra takes over"),
+    Flag("hosts", Text("LIST", |job, list| hosts::from_list(list).map(|found| add_hosts(job, found))),
+        "The same; before the first program, also for the others that name none"),
     Flag("hostfile f machinefile machine",
-        Bytes("FILE", |job, file| hosts::from_file(file.as_ref()).map(|found| job.hosts.extend(found))),
+        Bytes("FILE", |job, file| hosts::from_file(file.as_ref()).map(|found| add_hosts(job, found))),
         "The same, one on each line"),
     Flag("abi", Text("standard|mpich", abi),
         "With mpich, run a program that was built for MPICH or Intel MPI"),
@@ -113,6 +131,15 @@ fn choose<T: Copy>(word: &str, choices: &[(&str, T)]) -> Parsed<T> {
         let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
         format!("`{word}` is none of {}; did you mean {}?", names.join(", "), nearest(word, names.clone()))
     })
+}
+
+fn add_hosts(job: &mut Job, found: Vec<Host>) {
+    found.into_iter().for_each(|host| hosts::append(&mut job.program().hosts, host));
+}
+
+fn own_hosts(job: &mut Job, list: &str) -> Parsed {
+    job.program().owns_hosts = true;
+    hosts::from_list(list).map(|found| add_hosts(job, found))
 }
 
 fn abi(job: &mut Job, name: &str) -> Parsed {

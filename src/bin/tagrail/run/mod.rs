@@ -5,10 +5,11 @@ mod cause;
 mod environment;
 mod flags;
 mod handover;
-mod hosts;
+pub mod hosts;
 mod input;
 mod inspect;
 mod job;
+mod layout;
 mod output;
 mod plan;
 mod rank;
@@ -22,9 +23,8 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use arguments::Wish;
-pub use flags::{Action, FLAGS, Flag, count};
-pub use handover::find_launcher;
-pub use hosts::host_name;
+pub use flags::{FLAGS, Flag, count, dashed};
+pub use handover::{find_launcher, tether};
 use input::Input;
 use job::{Job, Program};
 use output::Output;
@@ -105,7 +105,7 @@ fn launch(job: &Job) -> Result<(), Failure> {
         (timeout, _) => timeout,
     };
     let seating = Seating::read(job)?;
-    if let Some(reason) = handover::reason(job, seating.as_ref()) {
+    if let Some(reason) = handover::reason(job, seating.as_ref())? {
         return handover::hand_over(job, seating.as_ref(), timeout, reason);
     }
     let plan = Plan::new(job, seating, most_ranks())?;
