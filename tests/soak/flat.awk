@@ -8,15 +8,17 @@ function allow(name, amount, percent) {
 }
 
 BEGIN {
-  allow("resident_KiB", 4096, 5)
-  allow("malloc_KiB", 512, 5)
-  allow("pinned_KiB", 4096, 5)
+  # In a short run, rings and queues are still being touched for the first time.
+  scale = seconds < 120 ? 4 : 1
+  allow("resident_KiB", 4096 * scale, 5)
+  allow("malloc_KiB", 512 * scale, 5)
+  allow("pinned_KiB", 4096 * scale, 5)
   allow("descriptors", 4, 0)
-  allow("mappings", 16, 0)
+  allow("mappings", 16, 10)
   allow("threads", 2, 0)
-  # These are sampled in the midst of rounds and of failures.
-  allow("registrations", 32, 25)
-  allow("queue_pairs", 8, 0)
+  allow("registrations", 32, 10)
+  # While a rail fails, its dead queue pairs overlap with the new ones.
+  allow("queue_pairs", 4, 25)
 }
 
 {

@@ -86,6 +86,8 @@ int main(int argc, char **argv) {
   CHECK(argc == 6);
   folder = argv[1], seed = strtoull(argv[2], NULL, 10);
   int most_bytes = atoi(argv[3]);
+  /* malloc_trim leaves the top of any further arena resident. */
+  mallopt(M_ARENA_MAX, 1);
   watch_for_hangs_and_crashes(atoi(argv[4]));
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
   MPI_Comm_rank(WORLD, &rank);

@@ -45,6 +45,13 @@ static void drop_spare_memory(void) {
   malloc_trim(0);
 }
 
+/* The script samples the guests while the flag of a third is up, and then takes it down. */
+static void let_the_script_sample(int third) {
+  if (rank == 0) raise_flag(third);
+  while (rank == 0 && !access(flag(third), F_OK)) usleep(100000);
+  MPI_Barrier(WORLD);
+}
+
 static void sample(int third) {
   activity = "sample";
   drop_spare_memory();
@@ -64,6 +71,8 @@ static void sample(int third) {
   snprintf(path, sizeof path, "%s/rank%d.samples", folder, rank);
   FILE *file = fopen(path, "a");
   CHECK(file);
-  for (int i = 0; i < COUNT(figures); i++) fprintf(file, "%s rank%d %d %ld\n", figures[i].name, rank, third, figures[i].value);
+  for (int i = 0; i < COUNT(figures); i++)
+    fprintf(file, "%s rank%d %d %ld\n", figures[i].name, rank, third, figures[i].value);
   CHECK(!fclose(file));
+  if (getenv("SOAK_IN_GUESTS")) let_the_script_sample(third);
 }
