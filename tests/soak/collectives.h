@@ -1,13 +1,13 @@
 /* Collectives, blocking and not. Messages travel while a nonblocking one is under way. */
 
-#define COLLECTIVE(blocking, nonblocking, ...)                   \
-  do {                                                           \
-    MPI_Request request = MPI_REQUEST_NULL;                      \
-    if (agree(turn, 2)) blocking(__VA_ARGS__);                   \
-    else nonblocking(__VA_ARGS__, &request);                     \
+#define COLLECTIVE(blocking, nonblocking, ...)                          \
+  do {                                                                  \
+    MPI_Request request = MPI_REQUEST_NULL;                             \
+    if (agree(turn, 2)) blocking(__VA_ARGS__);                          \
+    else nonblocking(__VA_ARGS__, &request);                            \
     if (request != MPI_REQUEST_NULL && !agree(turn, 4)) exchange(turn); \
-    finish(turn, 1, &request, MPI_STATUSES_IGNORE);              \
-    operations++;                                                \
+    finish(turn, 1, &request, MPI_STATUSES_IGNORE);                     \
+    operations++;                                                       \
   } while (0)
 
 /* Whether these are the words from `first` on, combined over some ranks. Rank r gave those of `key + r`. */
