@@ -33,7 +33,8 @@ struct shape {
 };
 
 static struct shape draw_shape(uint64_t dice, int bytes) {
-  struct shape shape = {.bytes = bytes, .lead = throw(&dice) % 16, .block = bytes + 1, .count = bytes, .type = MPI_BYTE};
+  struct shape shape = {.bytes = bytes, .block = bytes + 1, .count = bytes, .type = MPI_BYTE};
+  shape.lead = throw(&dice) % 16;
   if (throw(&dice) % 3 == 0) {
     int longest = throw(&dice) % 2 ? 16 : 5000;
     shape.block = bytes / 4096 + 1 + throw(&dice) % longest;

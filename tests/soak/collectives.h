@@ -79,7 +79,8 @@ static void collective_on_words(struct turn *turn) {
       gathered_from = me * part;
       break;
   }
-  for (int r = 0; r < ranks && gathered_from >= 0; r++) CHECK(combines(in + r * part, part, gathered_from, op, key, r, 1));
+  for (int r = 0; r < ranks && gathered_from >= 0; r++)
+    CHECK(combines(in + r * part, part, gathered_from, op, key, r, 1));
   CHECK(holds(out, all, key + me));
   release(given), release(gotten);
 }

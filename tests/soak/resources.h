@@ -45,6 +45,18 @@ static void drop_spare_memory(void) {
   malloc_trim(0);
 }
 
+/* Connections are made on first use, so a pair that met late would pass for a leak. Copies take the lanes in turn. */
+static void connect_all(void) {
+  for (int copy = 0; copy < 8; copy++) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    for (int shift = 1; shift < size; shift++)
+      MPI_Sendrecv(NULL, 0, MPI_BYTE, (rank + shift) % size, 0, NULL, 0, MPI_BYTE, (rank + size - shift) % size, 0,
+                   comm, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
+  }
+}
+
 /* The script samples the guests while the flag of a third is up, and then takes it down. */
 static void let_the_script_sample(int third) {
   if (rank == 0) raise_flag(third);
@@ -54,6 +66,7 @@ static void let_the_script_sample(int third) {
 
 static void sample(int third) {
   activity = "sample";
+  if (third > 1) connect_all();
   drop_spare_memory();
   struct mallinfo2 heap = mallinfo2();
   const struct {

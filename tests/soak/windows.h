@@ -19,7 +19,8 @@ struct window {
 };
 
 #define PLACE(window, target, field) (target), (window)->origins[target] + (MPI_Aint)offsetof(struct exposed, field)
-#define SLOT(window, target) PLACE(window, target, slot) + (window)->slot.lead, (window)->slot.count, (window)->slot.type
+#define SLOT(window, target) \
+  PLACE(window, target, slot) + (window)->slot.lead, (window)->slot.count, (window)->slot.type
 
 static void open_epoch(struct turn *turn, struct window *window, int target) {
   switch (window->style = agree(turn, STYLES)) {
