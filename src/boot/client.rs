@@ -120,9 +120,7 @@ impl Client {
     }
 
     fn get(&self, key: &str) -> Result<String> {
-        let value: String = self.ask(self.get_request(key), "get_result")?.parse("value")?;
-        // Hydra 4.1 and 4.2 put a word after the value. None that is asked for here has blanks.
-        Ok(value.split(' ').next().unwrap_or_default().into())
+        value_of(&self.ask(self.get_request(key), "get_result")?)
     }
 
     fn ask(&self, request: Line, expected: &str) -> Result<Line> {
@@ -207,7 +205,7 @@ impl Launcher for Client {
         self.send(&[self.get_request(&self.key(flag, 0))])?;
         // A refusal is how PMI-1 says that a key is absent.
         let line = self.receive(&mut answers, "get_result")?;
-        Ok(!is_refusal(&line) && line.get("value") == Some("1"))
+        Ok(!is_refusal(&line) && value_of(&line)? == "1")
     }
 
     fn barrier(&self) -> Result<()> {
@@ -261,6 +259,11 @@ fn names_one_node(mapping: &str) -> bool {
         && !blocks.is_empty()
         && rest.is_empty()
         && blocks.iter().all(|[first, nodes, _]| *first == blocks[0][0] && *nodes == "1")
+}
+
+/// Hydra 4.1 and 4.2 put a word after the value. None that is asked for here has blanks.
+fn value_of(answer: &Line) -> Result<String> {
+    Ok(answer.parse::<String>("value")?.split(' ').next().unwrap_or_default().into())
 }
 
 fn is_refusal(line: &Line) -> bool {
