@@ -18,7 +18,7 @@ const DIVERGED: u64 = FAILED << 1;
 /// Two bits for the algorithm's own use.
 const HINT_SHIFT: u32 = Stamp::BITS + 2;
 /// The collective's number fills the rest, but for the top bit, which partitioned messages use.
-const NUMBER_SHIFT: u32 = HINT_SHIFT + 2;
+pub(super) const NUMBER_SHIFT: u32 = HINT_SHIFT + 2;
 
 #[derive(Debug)]
 pub(super) struct Port {

@@ -89,6 +89,9 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Team<'a> {
+    /// Where a second sequence in the same context can start, half way through the numbers that a tag holds.
+    pub const SECOND_SEQUENCE: u64 = 1 << (u64::BITS - 2 - super::port::NUMBER_SHIFT);
+
     #[inline]
     pub(super) fn size(self) -> u32 {
         self.group.size()

@@ -4,13 +4,21 @@ use std::sync::Arc;
 
 use super::Comm;
 use crate::base::Result;
-use crate::collective::{Circle, Collective, Schedule, Venue};
+use crate::collective::{Circle, Collective, Schedule, Team, Venue};
 
 impl Comm {
     /// The schedule of a collective, which must be started before this communicator's next.
     #[inline]
     pub fn plan(&self, collective: Collective) -> Result<Schedule> {
         Arc::clone(self.venue()).plan(self.team(), collective)
+    }
+
+    /// The same, in an order that only others of this kind share.
+    #[inline]
+    pub fn plan_apart(&self, collective: Collective) -> Result<Schedule> {
+        let team = Team { sequence: &self.apart.0, ..self.team() };
+        let venue = self.apart.1.get_or_init(|| Venue::new(team, self.group(), self.sides(), false));
+        Arc::clone(venue).plan(team, collective)
     }
 
     /// The schedule of a collective that will be started again and again, in no set order with others.

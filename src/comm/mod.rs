@@ -32,6 +32,8 @@ pub struct Comm {
     members: Members,
     collectives: AtomicU64,
     venue: OnceLock<Arc<Venue>>,
+    /// The same for the collectives that have an order of their own.
+    apart: (AtomicU64, OnceLock<Arc<Venue>>),
     pairings: Pairings,
     identity: OnceLock<Arc<Identity>>,
     /// Its type belongs to a later layer.
@@ -59,6 +61,7 @@ impl Comm {
             members,
             collectives: 0.into(),
             venue: OnceLock::new(),
+            apart: (Team::SECOND_SEQUENCE.into(), OnceLock::new()),
             pairings: Pairings::default(),
             identity: OnceLock::new(),
             topology: None,

@@ -7,7 +7,7 @@ use std::slice;
 use super::{Source, Target};
 use crate::base::Result;
 use crate::memory::Region;
-use crate::memory::bypass::Stores;
+use crate::memory::bypass::{self, Stores};
 
 impl Source {
     /// Packs all of it at the start of `room`.
@@ -27,6 +27,16 @@ impl Source {
         let room = room.part(0, data.bytes());
         // SAFETY: the region is on loan for writing.
         stores.write(data, unsafe { slice::from_raw_parts_mut(room.start().cast(), room.bytes()) });
+    }
+
+    /// The same as [`copy_into`](Self::copy_into), past the caches if they could not hold it anyway.
+    pub(crate) fn copy_away(&self, bytes: &mut [u8]) {
+        match self.region().filter(|_| bytes.len() >= bypass::LEAST_BYTES) {
+            // SAFETY: the copy stores only initialized bytes.
+            Some(data) => data
+                .read_through(unsafe { slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) }),
+            None => self.copy_into(bytes),
+        }
     }
 
     /// Fills `bytes` from its start.

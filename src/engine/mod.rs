@@ -72,6 +72,8 @@ struct Core {
     waiters: AtomicU32,
     /// Whether the program has ever reduced with a function of its own.
     has_callbacks: AtomicBool,
+    /// The windows whose accesses may come as messages.
+    served_windows: AtomicU32,
     contexts: Contexts,
     door: Arc<Door>,
     adapter: Option<Arc<Adapter>>,

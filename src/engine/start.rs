@@ -81,6 +81,7 @@ impl Engine {
             lanes,
             used_lanes: 0.into(),
             is_crowded: true.into(),
+            served_windows: 0.into(),
             waiters: 0.into(),
             has_callbacks: false.into(),
             contexts: Default::default(),

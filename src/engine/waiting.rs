@@ -215,8 +215,11 @@ impl Core {
             for _ in 0..self.polls_per_round() {
                 if is_ready() {
                     return true;
+                } else if self.served_windows.load(Relaxed) == 0 {
+                    std::hint::spin_loop();
+                } else if self.poll_lanes(None).unwrap_or(false) {
+                    patience.renew();
                 }
-                std::hint::spin_loop();
             }
             let Ok(is_busy) = self.poll_lanes(None) else { break };
             self.pause(&mut patience, is_busy, None);

@@ -1,5 +1,6 @@
 //! Copies that store past the caches, and when they pay.
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, fence};
@@ -22,6 +23,27 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
         }
         super::copy::copy(from, to, bytes);
     }
+}
+
+/// A shorter copy of a sweep loses more by its fence than it gains.
+pub const LEAST_STEP_BYTES: usize = 32 << 10;
+
+/// Copies between a window and the program's memory. Copies that follow on from each other are a *sweep*, and one
+/// that outgrows the cache goes past it, as does the sweep after it from its start.
+#[inline(never)]
+pub fn sweep(from: Region, to: Region) {
+    thread_local! {
+        /// Where this thread's sweep has got to, its length, and that of the one before.
+        static SWEEP: Cell<(usize, usize, usize)> = const { Cell::new((0, 0, 0)) };
+    }
+    let (start, bytes, (end, length, before)) = (to.start().addr(), to.bytes(), SWEEP.get());
+    let (length, before) = if start == end { (length + bytes, before) } else { (bytes, length) };
+    SWEEP.set((start + bytes, length, before));
+    if length.max(before) < LEAST_BYTES || start.abs_diff(from.start().addr()) < bytes {
+        return to.copy_from(from);
+    }
+    // SAFETY: both are on loan, and apart.
+    unsafe { copy(from.part(0, bytes).start(), to.start(), bytes) }
 }
 
 /// How one rank writes the buffers that one other reads.
@@ -109,4 +131,16 @@ fn the_way_changes_after_two_clear_trials_and_not_after_one() {
     let (win, tie) = ((100, 50), (100, 90));
     let ways = [win, tie, win, win, win, win, tie, tie].map(trial);
     assert_eq!(ways, [false, false, false, true, true, true, true, false]);
+}
+
+#[test]
+fn a_sweep_copies_the_same_bytes_inside_the_cache_and_past_it() {
+    const STEP: usize = LEAST_STEP_BYTES + 13;
+    let mut from = Vec::from_iter((0..2 * LEAST_BYTES / STEP * STEP).map(|at| (at % 251) as u8));
+    let mut to = vec![0; from.len()];
+    // SAFETY: the regions are the vectors'.
+    let [source, room] =
+        [&mut from, &mut to].map(|bytes| unsafe { Region::new(bytes.as_mut_ptr(), bytes.len()) });
+    (0..room.bytes()).step_by(STEP).for_each(|at| sweep(source.part(at, STEP), room.part(at, STEP)));
+    assert!(from == to);
 }

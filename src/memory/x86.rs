@@ -27,7 +27,7 @@ static WAY: LazyLock<Way> = LazyLock::new(|| {
 });
 
 /// # Safety
-/// As [`ptr::copy_nonoverlapping`].
+/// As [`ptr::copy_nonoverlapping`], for at least a line.
 #[inline(never)]
 pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise. The processor has the feature, and the ABI keeps the direction flag clear.
@@ -47,14 +47,18 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
 }
 
 /// # Safety
-/// As [`ptr::copy_nonoverlapping`].
+/// As [`ptr::copy_nonoverlapping`], and unless `PAST_CACHES` for at least a line.
 #[target_feature(enable = "avx")]
 pub unsafe fn copy_lines<const PAST_CACHES: bool>(from: *const u8, to: *mut u8, bytes: usize) {
     let start = to.align_offset(LINE_BYTES).min(bytes);
     let end = bytes - (bytes - start) % LINE_BYTES;
+    // A whole line's length at either end needs no call, but would bring a line that is streamed into the cache.
+    let (head, tail) = if PAST_CACHES { (start, bytes - end) } else { (LINE_BYTES, LINE_BYTES) };
     // SAFETY: the three parts cover `bytes`, and the middle one is whole lines of `to`. The fence orders its stores.
     unsafe {
-        ptr::copy_nonoverlapping(from, to, start);
+        if start > 0 {
+            ptr::copy_nonoverlapping(from, to, head);
+        }
         for line in (start..end).step_by(LINE_BYTES) {
             for offset in [line, line + LINE_BYTES / 2] {
                 let (place, vector) = (to.add(offset).cast(), _mm256_loadu_si256(from.add(offset).cast()));
@@ -67,7 +71,9 @@ pub unsafe fn copy_lines<const PAST_CACHES: bool>(from: *const u8, to: *mut u8, 
                 asm!("", options(nostack, preserves_flags));
             }
         }
-        ptr::copy_nonoverlapping(from.add(end), to.add(end), bytes - end);
+        if end < bytes {
+            ptr::copy_nonoverlapping(from.add(bytes - tail), to.add(bytes - tail), tail);
+        }
         if PAST_CACHES {
             _mm_sfence();
         }

@@ -4,6 +4,7 @@
 use super::Control;
 use crate::base::{Error, ErrorKind, Result};
 use crate::datatype::{Element, Operator, Reduction, Source, Target};
+use crate::memory::{Region, bypass};
 
 /// The most that is changed in one turn of the guard, and sent in one message.
 const TURN_BYTES: usize = 64 << 10;
@@ -137,12 +138,18 @@ impl Access {
         })
     }
 
+    /// As [`apply`](Self::apply), for one whose buffers are all plain, and so own nothing.
+    #[inline(always)]
+    pub fn apply_plainly(self, control: &Control, room: Region) -> Result<()> {
+        std::mem::ManuallyDrop::new(self).apply(control, &room.into())
+    }
+
     /// Carries it out on `room`, which is equally long, in the window of `control`.
     #[inline(always)]
     pub fn apply(&self, control: &Control, room: &Target) -> Result<()> {
         match self {
-            Self::Put(data) => pour(data, room),
-            Self::Get(into) => pour(&room.to_source(), into),
+            Self::Put(data) => transfer(data, room),
+            Self::Get(into) => transfer(&room.to_source(), into),
             Self::Update { update, data, result } if room.bytes() <= TURN_BYTES / 2 => {
                 return update.apply(control, data, result.as_ref(), room);
             }
@@ -162,7 +169,7 @@ impl Access {
                         before
                     },
                 );
-                result.unpack(0, &before[..result.bytes()]);
+                result.unpack(0, &before.to_le_bytes()[..result.bytes()]);
             }
         }
         Ok(())
@@ -172,10 +179,29 @@ impl Access {
 impl Source {
     /// Its one element, padded with zeros.
     #[inline(always)]
-    fn to_word(&self) -> [u8; size_of::<u128>()] {
+    fn to_word(&self) -> u128 {
+        // With the length known, the word never goes through memory.
+        match self.bytes() {
+            1 => self.padded(1),
+            4 => self.padded(4),
+            8 => self.padded(8),
+            bytes => self.padded(bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn padded(&self, bytes: usize) -> u128 {
         let mut word = [0; _];
-        self.copy_into(&mut word[..self.bytes()]);
-        word
+        self.copy_into(&mut word[..bytes]);
+        u128::from_le_bytes(word)
+    }
+}
+
+#[inline(always)]
+fn transfer(data: &Source, room: &Target) {
+    match (data.plain(), room.plain()) {
+        (Some(data), Some(room)) if room.bytes() >= bypass::LEAST_STEP_BYTES => bypass::sweep(data, room),
+        _ => pour(data, room),
     }
 }
 

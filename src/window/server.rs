@@ -27,6 +27,9 @@ pub(super) struct Server {
     /// The lane's count of arrivals when it last had no order.
     seen: u64,
     inbox: Target,
+    /// Room for the data of a turn, and for a reply. Making it anew each time would cost page faults.
+    turn: Target,
+    outbox: Target,
     bytes: Vec<u8>,
     step: Option<Step>,
     /// The data of puts and gets that is under way, by window and origin.
@@ -58,11 +61,14 @@ enum Step {
 impl Server {
     pub fn new(context: ContextId) -> Self {
         let (homes, bytes, moving, flushes, refused, queue) = Default::default();
+        let [inbox, turn, outbox] = [Target::EMPTY; _];
         Self {
             context,
             homes,
             seen: 0,
-            inbox: Target::EMPTY,
+            inbox,
+            turn,
+            outbox,
             bytes,
             step: None,
             moving,
@@ -264,13 +270,13 @@ impl Server {
             Verb::Swap => {
                 inline(2).filter(|()| bytes <= size_of::<u128>())?;
                 let (expected, data) = (data.part(bytes, bytes), data.part(0, bytes));
-                reply(tagged, replies, room.as_ref(), |room, result| {
+                self.reply(tagged, replies, room.as_ref(), |room, result| {
                     Access::Swap { data, expected, result: result.clone() }.apply(&home.control, room)
                 })?;
             }
             _ => match order.update()? {
                 update if update.has_data() && !order.is_inline() => {
-                    let data = Target::scratch(bytes.min(update.turn_bytes())).ok()?;
+                    let data = enlarged(&mut self.turn, bytes.min(update.turn_bytes()))?;
                     self.await_turn(tagged, call, update, room, 0, data);
                 }
                 update => {
@@ -304,7 +310,7 @@ impl Server {
 
     /// Changes the part of `room` that a turn's offset and length give.
     fn turn<L: Link>(
-        &self,
+        &mut self,
         tagged: &mut Tagged<L>,
         call: &Call,
         update: &Update,
@@ -317,22 +323,31 @@ impl Server {
             return room.map_or(Some(()), |room| update.apply(control, data, None, &room).ok());
         }
         let to = call.order.replies(self.context, call.peer);
-        reply(tagged, to, room.as_ref(), |room, result| update.apply(control, data, Some(result), room))
+        self.reply(tagged, to, room.as_ref(), |room, result| update.apply(control, data, Some(result), room))
+    }
+
+    /// Sends what `change` finds in `room`.
+    fn reply<L: Link>(
+        &mut self,
+        tagged: &mut Tagged<L>,
+        to: Envelope,
+        room: Option<&Target>,
+        change: impl FnOnce(&Target, &Target) -> crate::base::Result<()>,
+    ) -> Option<()> {
+        let result = enlarged(&mut self.outbox, room.map_or(0, Target::bytes))?;
+        room.map_or(Ok(()), |room| change(room, &result)).ok()?;
+        let Some(request) = tagged.send(to, result.to_source(), Mode::Standard) else { return Some(()) };
+        self.outbox = Target::EMPTY;
+        tagged.release(request).ok()
     }
 }
 
-/// Sends what `change` finds in `room`.
-fn reply<L: Link>(
-    tagged: &mut Tagged<L>,
-    to: Envelope,
-    room: Option<&Target>,
-    change: impl FnOnce(&Target, &Target) -> crate::base::Result<()>,
-) -> Option<()> {
-    let sent = Target::briefly(room.map_or(0, Target::bytes), |result| {
-        room.map_or(Ok(()), |room| change(room, result))?;
-        tagged.send_and_forget(to, result.to_source())
-    });
-    sent.ok()
+/// The first `bytes` of a buffer, which is replaced if it is shorter.
+fn enlarged(buffer: &mut Target, bytes: usize) -> Option<Target> {
+    if buffer.bytes() < bytes {
+        *buffer = Target::scratch(bytes).ok()?;
+    }
+    Some(buffer.part(0, bytes))
 }
 
 fn answer<L: Link>(tagged: &mut Tagged<L>, to: Envelope, is_well: bool) {

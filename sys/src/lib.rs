@@ -3,6 +3,7 @@
 
 pub mod areas;
 pub mod biased;
+pub mod clock;
 pub mod mapping;
 pub mod numa;
 pub mod pmix;

@@ -63,7 +63,7 @@ impl Aim {
 
     /// The target's words and memory, if it is mapped and the call needs no request.
     #[inline(always)]
-    fn mapped(self, bytes: usize, request: Option<Place>) -> Option<(&'static Control, Target)> {
+    fn mapped(self, bytes: usize, request: Option<Place>) -> Option<(&'static Control, Region)> {
         self.win.shortcut().filter(|_| request.is_none())?.core.reach(
             self.rank.cast_unsigned(),
             self.displacement,
@@ -76,7 +76,7 @@ impl Aim {
         if let Some(data) = self.plain(origin)
             && let Some((control, room)) = self.mapped(data.bytes(), request)
         {
-            return Ok(Access::Put(data.into()).apply(control, &room)?);
+            return Ok(Access::Put(data.into()).apply_plainly(control, room)?);
         }
         self.start(request, move || origin.source().map(Access::Put))
     }
@@ -86,7 +86,7 @@ impl Aim {
         if let Some(into) = self.plain(origin)
             && let Some((control, room)) = self.mapped(into.bytes(), request)
         {
-            return Ok(Access::Get(into.into()).apply(control, &room)?);
+            return Ok(Access::Get(into.into()).apply_plainly(control, room)?);
         }
         self.start(request, move || origin.target().map(Access::Get))
     }
@@ -108,7 +108,7 @@ impl Aim {
         {
             let (data, result) = (data.map_or(Source::EMPTY, Source::from), into.map(Target::from));
             return Ok(Access::Update { update: Update::new(change, element)?, data, result }
-                .apply(control, &room)?);
+                .apply_plainly(control, room)?);
         }
         self.start(request, move || {
             let layout = self.layout()?;
@@ -337,7 +337,7 @@ pub fn compare_and_swap(
         && let Some((control, room)) = aim.mapped(data.bytes(), None)
     {
         return Ok(Access::Swap { data: data.into(), expected: expected.into(), result: result.into() }
-            .apply(control, &room)?);
+            .apply_plainly(control, room)?);
     }
     aim.start(None, move || {
         let suits = datatype.get()?.is_predefined()

@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 use std::time::Duration;
 
-use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+use rustix::time::{ClockId, clock_getres};
 
 use super::*;
 use crate::objects::info::Info;
@@ -108,16 +108,13 @@ pub fn gpu_query_support(_kind: c_int, supported: &Flag) -> Result {
     Ok(())
 }
 
-fn seconds(time: Timespec) -> f64 {
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32).as_secs_f64()
-}
-
+#[inline]
 pub fn wtime() -> f64 {
-    seconds(clock_gettime(ClockId::Monotonic))
+    tagrail_sys::clock::seconds()
 }
 
 pub fn wtick() -> f64 {
-    seconds(clock_getres(ClockId::Monotonic))
+    Duration::try_from(clock_getres(ClockId::Monotonic)).unwrap_or_default().as_secs_f64()
 }
 
 pub fn alloc_mem(size: i64, info: InfoHandle, base: &Cell<usize>) -> Result {

@@ -17,7 +17,8 @@ pub trait Checked: Sized {
 impl Checked for Collective {
     #[inline(always)]
     fn plan(self, comm: &Communicator, is_persistent: bool) -> tagrail::Result<Schedule> {
-        if is_persistent { comm.core.plan_persistent(self) } else { comm.core.plan(self) }
+        // MPI never matches a nonblocking call with a blocking one, so neither need wait behind the other.
+        if is_persistent { comm.core.plan_persistent(self) } else { comm.core.plan_apart(self) }
     }
 
     #[inline(always)]

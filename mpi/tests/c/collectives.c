@@ -109,6 +109,15 @@ static void an_operations_datatype_outlives_its_handle(void) {
   CHECK(sums[0] == size && sums[1] == 2 * size);
 }
 
+static void a_blocking_collective_does_not_wait_behind_a_nonblocking_one(void) {
+  MPI_Request request;
+  int sum = 1;
+  if (rank == 0) MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+  MPI_Barrier(WORLD);
+  if (rank != 0) MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+  CHECK(!MPI_Wait(&request, MPI_STATUS_IGNORE) && sum == size);
+}
+
 static void run(void) {
   for (int i = 0; i < 2 * MOST; i++) out[i] = value(rank, i);
   for (int i = 0; i < size; i++) ones[i] = 1, reversed[i] = size - 1 - i;
@@ -116,6 +125,7 @@ static void run(void) {
     for (int root = 0; root < size; root++) rooted(root);
     unrooted();
   }
+  a_blocking_collective_does_not_wait_behind_a_nonblocking_one();
   each_operation_is_the_one_named();
   a_users_operation_keeps_rank_order();
   an_operations_datatype_outlives_its_handle();

@@ -82,7 +82,7 @@ impl<'e, T: Pod> Epoch<'e, '_, T> {
     fn access(&self, rank: usize, index: usize, access: Access, waits: bool) -> Result<()> {
         let (rank, displacement) = (narrow(rank), index.try_into().unwrap_or(i64::MAX));
         match self.core.reach(rank, displacement, access.bytes()) {
-            Some((control, room)) => access.apply(control, &room),
+            Some((control, room)) => access.apply(control, &room.into()),
             None => {
                 let place =
                     Place { rank, displacement, count: access.bytes(), datatype: &Element::Byte.into() };

@@ -12,12 +12,17 @@ use crate::collective::fold::Call;
 use crate::collective::label::{Label, Stamp, wrong_size};
 use crate::link::shm::View;
 
+/// What a waiting rank copies of its own block between two looks.
+const IDLE_BYTES: usize = 8 << 10;
+
 /// How far one rank has come in one collective.
 #[derive(Debug)]
 pub struct Pass {
     terms: Terms,
     /// How much of each stream the earlier rounds have moved.
     offset: usize,
+    /// How much of its own block the rank has copied.
+    kept: usize,
     /// The longest stream of any rank, as far as is known.
     span: usize,
     /// This round's word, once it is posted.
@@ -62,6 +67,7 @@ impl Pass {
         Self {
             terms,
             offset: 0,
+            kept: 0,
             span: terms.span,
             own,
             cursor: 0,
@@ -127,24 +133,24 @@ impl Pass {
     ) -> Result<(), Awaited<'a>> {
         let (terms, all) = (self.terms, Range { start: 0, end: circle.size() });
         while !self.has_ended && !matches!(call, Some(Some(_))) {
+            let number = circle.round() + u64::from(self.own.is_none());
+            let round = Round { circle, collective, terms: &terms, number, offset: self.offset, views: &[] };
             if self.own.is_none() {
                 if let Some(before) = circle.unheard() {
-                    circle.close(self.hear(circle, before, all)?);
+                    circle.close(self.hear_or_keep(circle, round, before, all)?);
                 }
                 if self.is_off && self.offset > 0 {
                     self.end(circle);
                     break;
                 }
             }
-            let number = circle.round() + u64::from(self.own.is_none());
-            let round = Round { circle, collective, terms: &terms, number, offset: self.offset, views: &[] };
             let own = match self.own {
                 Some(own) => own,
                 None => self.post(round),
             };
             let is_closing = terms.loan.is_some() && self.offset + terms.piece >= self.span;
             let (needs, others) = (if is_closing { all } else { terms.needs }, circle.size() - 1);
-            let last = self.hear(circle, own, needs)?;
+            let last = self.hear_or_keep(circle, round, own, needs)?;
             if terms.bytes >= LENDING_BYTES && self.offset == 0 && !self.is_off {
                 let views = round.borrow().map(|views| self.views = views);
                 self.is_blind = views.is_err();
@@ -159,8 +165,8 @@ impl Pass {
             }
             (self.own, self.offset) = (None, self.offset + terms.piece);
             if self.is_off || self.offset >= self.span {
-                if !terms.is_even && !self.is_off {
-                    self.note(Round { offset: self.offset, ..round }.keep(usize::MAX));
+                if !self.is_off {
+                    self.note(round.keep(self.kept, usize::MAX));
                 }
                 self.end(circle);
             }
@@ -222,14 +228,44 @@ impl Pass {
         let own =
             Word::new(if is_spoilt { Label::Failed.into() } else { terms.stamp }, number, block, terms.bytes);
         circle.post(number, own);
-        if !self.is_off {
-            self.note(round.keep(terms.piece));
+        // The others wait for a root, so it copies its own block when it has to wait, or else at the end.
+        if !self.is_off && round.collective.root().is_none() && self.kept <= offset {
+            self.keep(round, terms.piece);
         }
         if terms.gives && offset + terms.piece < terms.span {
             self.ahead = Some(give_ahead(round));
         }
         self.own = Some(own);
         own
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, round: Round, bytes: usize) {
+        self.note(round.keep(self.kept, bytes));
+        self.kept += bytes;
+    }
+
+    /// As [`hear`](Self::hear), and spends a wait on the rank's own block.
+    #[inline(always)]
+    fn hear_or_keep<'a>(
+        &mut self,
+        circle: &'a Circle,
+        round: Round,
+        own: Word,
+        ranks: Range<u32>,
+    ) -> Result<Word, Awaited<'a>> {
+        loop {
+            match self.hear(circle, own, ranks) {
+                Err(_)
+                    if self.kept < self.terms.bytes
+                        && !self.is_off
+                        && round.collective.kept(circle.rank).is_some() =>
+                {
+                    self.keep(round, IDLE_BYTES)
+                }
+                heard => return heard,
+            }
+        }
     }
 
     /// Sees the words of `ranks` in the round of this rank's `own`, and gives the last.

@@ -296,16 +296,16 @@ impl Round<'_> {
         block
     }
 
-    /// Copies up to `bytes` of what this rank gives itself.
+    /// Copies up to `bytes` from `offset` of what this rank gives itself.
     #[inline(always)]
-    pub fn keep(&self, bytes: usize) -> Result<()> {
+    pub fn keep(&self, offset: usize, bytes: usize) -> Result<()> {
         let rank = self.circle.rank;
         let Some(into) = self.collective.kept(rank) else { return Ok(()) };
         let data = self.collective.given(rank, rank);
         if data.bytes() != into.bytes() {
             return Err(wrong_size("this rank", data.bytes(), into.bytes()));
         }
-        clip(&into, self.offset, bytes).copy_from(&clip(&data, self.offset, bytes));
+        clip(&into, offset, bytes).copy_from(&clip(&data, offset, bytes));
         Ok(())
     }
 

@@ -82,7 +82,7 @@ impl Engine {
         let each_part = |take: &mut dyn FnMut(usize, Fill) -> Result<()>| {
             for data in regions.values() {
                 take(data.bytes(), &|offset, room| {
-                    data.part(offset, room.len()).copy_into(room);
+                    data.part(offset, room.len()).copy_away(room);
                     Ok(())
                 })?;
             }

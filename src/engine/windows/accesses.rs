@@ -5,8 +5,9 @@ use std::sync::atomic::fence;
 
 use super::{Seat, Window};
 use crate::base::{Error, ErrorKind, LaneId, Result};
-use crate::datatype::{Datatype, Footprint, Target};
+use crate::datatype::{Datatype, Footprint};
 use crate::engine::{Engine, Lane, Request};
+use crate::memory::Region;
 use crate::window::{Access, Address, Control, Errand, room_at};
 
 /// With so many errands under way in its lane, an access first waits for half of them.
@@ -32,12 +33,12 @@ pub struct Place<'a> {
 impl Window {
     /// The `bytes` at `displacement` and their words, if an epoch is open on them and this process maps them.
     #[inline(always)]
-    pub fn reach(&self, rank: u32, displacement: i64, bytes: usize) -> Option<(&Control, Target)> {
+    pub fn reach(&self, rank: u32, displacement: i64, bytes: usize) -> Option<(&Control, Region)> {
         let seat =
             self.seats.get(rank as usize).filter(|seat| self.is_open.load(Relaxed) || seat.is_open())?;
         let (memory, offset) = (seat.memory?, usize::try_from(displacement).ok()?.checked_mul(seat.unit)?);
         (bytes <= memory.bytes().checked_sub(offset)?).then_some(())?;
-        Some((seat.control.as_ref()?, memory.part(offset, bytes).into()))
+        Some((seat.control.as_ref()?, memory.part(offset, bytes)))
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Makes a window: the ranks tell each other where their parts are, and each maps or registers what it can.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, Zeroable};
 use tagrail_sys::biased::Biased;
@@ -111,6 +112,7 @@ impl Engine {
         let (context, home) = (comm.context(), Arc::new(Home::new(words, memory, own)));
         if !is_mapped {
             self.with_lane(context.lane(), |lane| lane.windows.add(context, Arc::clone(&home)))?;
+            self.core.served_windows.fetch_add(1, Relaxed);
         }
         // No rank goes on before all serve the window.
         let mut grants = self.census(&comm, &[grant.unwrap_or_default()])?;

@@ -5,6 +5,7 @@ mod epochs;
 mod making;
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -137,6 +138,7 @@ impl Engine {
     fn forget(&self, window: &Window) -> Result<()> {
         let context = window.comm.context();
         lock(&self.core.windows).living.remove(&context);
+        self.core.served_windows.fetch_sub((!window.is_mapped).into(), Relaxed);
         self.wait_until(|| {
             self.with_full_lane(context.lane(), |lane| lane.windows.remove(context).then_some(()))
         })
