@@ -39,11 +39,7 @@ pub fn sweep(from: Region, to: Region) {
     let (start, bytes, (end, length, before)) = (to.start().addr(), to.bytes(), SWEEP.get());
     let (length, before) = if start == end { (length + bytes, before) } else { (bytes, length) };
     SWEEP.set((start + bytes, length, before));
-    if length.max(before) < LEAST_BYTES || start.abs_diff(from.start().addr()) < bytes {
-        return to.copy_from(from);
-    }
-    // SAFETY: both are on loan, and apart.
-    unsafe { copy(from.part(0, bytes).start(), to.start(), bytes) }
+    if length.max(before) < LEAST_BYTES { to.copy_from(from) } else { to.copy_through(from) }
 }
 
 /// How one rank writes the buffers that one other reads.

@@ -76,6 +76,15 @@ impl Region {
         unsafe { super::bypass::copy(bytes.as_ptr(), self.part(offset, bytes.len()).start, bytes.len()) }
     }
 
+    /// As [`copy_from`](Self::copy_from), past the caches unless the two overlap.
+    pub fn copy_through(self, source: Self) {
+        if self.start.addr().abs_diff(source.start.addr()) < self.bytes {
+            return self.copy_from(source);
+        }
+        // SAFETY: both are on loan, and apart.
+        unsafe { super::bypass::copy(source.part(0, self.bytes).start, self.start, self.bytes) }
+    }
+
     /// Fills this region from the start of `source`.
     #[inline(always)]
     pub fn copy_from(self, source: Self) {

@@ -43,6 +43,17 @@ fn a_sum_has_the_same_bits_on_every_rank_for_every_call_and_count() {
 }
 
 #[test]
+fn blocks_that_outgrow_the_caches_arrive_whole() {
+    const BYTES: usize = tagrail::memory::bypass::LEAST_BYTES + 77;
+    ranks(2, |world| {
+        let own = crate::pattern(world.rank(), BYTES);
+        let (all, other) = (world.allgather(&own)?, crate::pattern(1 - world.rank(), BYTES));
+        assert!(all[world.rank() * BYTES..][..BYTES] == own && all[(1 - world.rank()) * BYTES..][..BYTES] == other);
+        Ok(())
+    });
+}
+
+#[test]
 fn nobody_leaves_a_barrier_before_the_last_has_entered() {
     fn body(world: &World) -> Result<()> {
         for last in (0..world.size()).step_by(world.size().div_ceil(4)) {

@@ -10,7 +10,7 @@ use crate::collective::fold::Call;
 use crate::collective::label::{Label, Stamp, wrong_size};
 use crate::datatype::{Reduction, Source, Target};
 use crate::link::shm::View;
-use crate::memory::Region;
+use crate::memory::{Region, bypass};
 
 /// From so many bytes read in vain, it pays to share out a reduction, at the price of one more round.
 const SHARING_BYTES: usize = 16 << 10;
@@ -229,6 +229,12 @@ fn clip<S: Stream>(stream: &S, offset: usize, bytes: usize) -> S {
     stream.part(offset, bytes.min(stream.bytes() - offset))
 }
 
+/// The memory of a `piece`, if its `whole` is too long for the caches.
+#[inline(always)]
+fn uncached(whole: &Target, piece: &Target) -> Option<Region> {
+    piece.plain().filter(|_| whole.bytes() >= bypass::LEAST_BYTES)
+}
+
 impl Round<'_> {
     /// Where the piece begins that `rank` reads of a stream that is the same for all, in the round at `offset`.
     #[inline(always)]
@@ -305,7 +311,11 @@ impl Round<'_> {
         if data.bytes() != into.bytes() {
             return Err(wrong_size("this rank", data.bytes(), into.bytes()));
         }
-        clip(&into, offset, bytes).copy_from(&clip(&data, offset, bytes));
+        let (room, data) = (clip(&into, offset, bytes), clip(&data, offset, bytes));
+        match (uncached(&into, &room), data.plain()) {
+            (Some(room), Some(data)) => room.copy_through(data),
+            _ => room.copy_from(&data),
+        }
         Ok(())
     }
 
@@ -334,7 +344,8 @@ impl Round<'_> {
     fn receive(&self, giver: u32, into: &Target) -> Result<()> {
         match self.posted(giver, self.circle.rank) {
             (cell, sent) if sent == into.bytes() => {
-                clip(into, self.offset, self.terms.piece).copy_out_of(cell)
+                let room = clip(into, self.offset, self.terms.piece);
+                uncached(into, &room).map_or_else(|| room.copy_out_of(cell), |room| room.copy_through(cell))
             }
             (_, sent) if self.offset == 0 => {
                 return Err(wrong_size(self.circle.peer(giver), sent, into.bytes()));
