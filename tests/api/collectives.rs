@@ -48,7 +48,10 @@ fn blocks_that_outgrow_the_caches_arrive_whole() {
     ranks(2, |world| {
         let own = crate::pattern(world.rank(), BYTES);
         let (all, other) = (world.allgather(&own)?, crate::pattern(1 - world.rank(), BYTES));
-        assert!(all[world.rank() * BYTES..][..BYTES] == own && all[(1 - world.rank()) * BYTES..][..BYTES] == other);
+        assert!(
+            all[world.rank() * BYTES..][..BYTES] == own
+                && all[(1 - world.rank()) * BYTES..][..BYTES] == other
+        );
         Ok(())
     });
 }
