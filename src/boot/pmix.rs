@@ -108,7 +108,11 @@ impl Launcher for Pmix {
     }
 
     fn abort(&self, status: u8) -> Result<()> {
-        self.session.abort(status).map_err(failure)
+        // PRRTE may leave the ranks of other nodes running if this one exits before it is killed.
+        self.session
+            .abort(status)
+            .map(|()| std::thread::sleep(std::time::Duration::from_secs(2)))
+            .map_err(failure)
     }
 }
 
