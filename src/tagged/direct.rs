@@ -70,6 +70,7 @@ impl<L: Link> Tagged<L> {
         let status = self.rails.shm()?.await_frame(
             peer,
             polls,
+            into.bytes(),
             #[inline(always)]
             |head, payload| {
                 let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };

@@ -64,7 +64,7 @@ impl Aim {
     /// The target's words and memory, if it is mapped and the call needs no request.
     #[inline(always)]
     fn mapped(self, bytes: usize, request: Option<Place>) -> Option<(&'static Control, Region)> {
-        self.win.core().filter(|_| request.is_none())?.reach(
+        self.win.shortcut().filter(|_| request.is_none())?.core.reach(
             self.rank.cast_unsigned(),
             self.displacement,
             bytes,

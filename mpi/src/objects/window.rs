@@ -17,8 +17,6 @@ use crate::failure::Result;
 
 static WINDOWS: Registry<Window, WinHandle> = Registry::new("window", MPI_ERR_WIN, MPI_WIN_NULL);
 static SHORTCUTS: Shortcuts<Window> = Shortcuts::new();
-/// A short access takes as long as its chain of loads, and this spares it one.
-static CORES: Shortcuts<engine::Window> = Shortcuts::new();
 
 /// The hints that MPI reserves for windows, with their defaults. They are kept and reported, though only the last
 /// changes anything, and only as the window is made.
@@ -81,7 +79,6 @@ impl Window {
         let window = WINDOWS.get(handle)?;
         window.take_hints(hints);
         SHORTCUTS.add(handle, window);
-        CORES.add(handle, &window.core);
         Ok(handle)
     }
 
@@ -114,19 +111,18 @@ impl Window {
 /// Makes every lookup ask whether the library is still running.
 pub fn forget_all() {
     SHORTCUTS.close();
-    CORES.close();
 }
 
 impl WinHandle {
-    /// The engine's window, if that needs no search.
+    /// The same as [`get`](Self::get), if that needs no search.
     #[inline(always)]
-    pub fn core(self) -> Option<&'static engine::Window> {
-        CORES.get(self)
+    pub fn shortcut(self) -> Option<&'static Window> {
+        SHORTCUTS.get(self)
     }
 
     #[inline(always)]
     pub fn get(self) -> Result<&'static Window> {
-        SHORTCUTS.get(self).map_or_else(|| self.look_up(), Ok)
+        self.shortcut().map_or_else(|| self.look_up(), Ok)
     }
 
     #[cold]
@@ -145,7 +141,6 @@ impl WinHandle {
         window.attributes.clear()?;
         window.engine.free_window(&window.core)?;
         SHORTCUTS.remove(self);
-        CORES.remove(self);
         WINDOWS.remove(self).map(drop)
     }
 }

@@ -144,17 +144,19 @@ impl Shm {
     }
 
     /// Offers `peer`'s next frame to `take`, if it comes by its ring within `polls` and the queue needs no poll.
-    /// It stays for a poll if `take` gives `None`.
+    /// It stays for a poll if `take`, which has room for `bytes`, gives `None`.
     #[inline(always)]
     pub fn await_frame<T>(
         &mut self,
         peer: Peer,
         polls: u32,
+        bytes: usize,
         take: impl FnOnce(Head, &[u8]) -> Option<T>,
     ) -> Option<T> {
         let pair = self.pairs.get_mut(peer).filter(|_| self.lender.notices.is_empty())?;
         pair.receive_within(
             polls,
+            bytes,
             #[inline(always)]
             || self.queue.first_sender(&self.cursor).is_none(),
             #[inline(always)]

@@ -151,14 +151,15 @@ impl Pair {
     /// Offers that frame to `handle`. It stays if that gives `None`.
     #[inline(always)]
     pub(super) fn receive<T>(&mut self, handle: impl FnOnce(Frame<'_>) -> Option<T>) -> Option<T> {
-        self.receive_within(0, || false, handle)
+        self.receive_within(0, 0, || false, handle)
     }
 
-    /// The same, after a spin of at most `polls` while `may_wait`.
+    /// The same, after a spin of at most `polls` while `may_wait`, for a payload of at most `bytes`.
     #[inline(always)]
     pub(super) fn receive_within<T>(
         &mut self,
         mut polls: u32,
+        bytes: usize,
         may_wait: impl Fn() -> bool,
         handle: impl FnOnce(Frame<'_>) -> Option<T>,
     ) -> Option<T> {
@@ -170,6 +171,7 @@ impl Pair {
                 None => return None,
             }
             std::hint::spin_loop();
+            cursor.prefetch_payload(&loan.ring, bytes);
         };
         // SAFETY: the ring is in this lane's inbox and lent to one pair, the mailbox slot is this pair's, and the
         // frame is not used once it is passed.

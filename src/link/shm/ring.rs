@@ -192,6 +192,15 @@ impl Cursor {
         Self { next: freed, freed }
     }
 
+    /// Has a payload of one line come together with its slot, rather than after it. With a longer one, that would
+    /// only get in its writer's way.
+    #[inline(always)]
+    pub fn prefetch_payload(&self, ring: &Ring, bytes: usize) {
+        if (INLINE_BYTES + 1..=LINE_BYTES).contains(&bytes) {
+            ring.area.0.prefetch::<false>(self.next.offset());
+        }
+    }
+
     /// Frees all that the receiver has read.
     #[inline]
     pub fn free(&mut self, freed: &Apart<AtomicU64>) {
