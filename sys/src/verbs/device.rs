@@ -62,8 +62,13 @@ impl Driver for System {
 
     fn open(&self, name: &str) -> io::Result<SystemDevice> {
         // Before Linux 5.12, a fork would otherwise take the parent off the pages of the adapter's own queues.
-        // SAFETY: it has no conditions. It fails if the program has registered memory itself, and then changes nothing.
-        unsafe { ibv_fork_init() };
+        // On later kernels the call would only cost the child its registered pages.
+        // SAFETY: neither has conditions. The second fails if the program has registered memory, and changes nothing.
+        unsafe {
+            if ibv_is_fork_initialized() == IBV_FORK_DISABLED {
+                ibv_fork_init();
+            }
+        }
         let context = Self::with_devices(|devices| {
             let (_, device) =
                 devices.iter().find(|(other, _)| other == name).ok_or(io::ErrorKind::NotFound)?;
