@@ -70,6 +70,12 @@ impl Epochs {
         other.map_or(Ok(()), |open| Err(out_of_turn(open)))
     }
 
+    /// Refuses a post while the epoch of a fence is open.
+    pub fn check_post(&self) -> Result<()> {
+        let fence = self.open_access().filter(|_| self.access == Epoch::Fence);
+        fence.map_or(Ok(()), |open| Err(out_of_turn(open)))
+    }
+
     /// Counts one lock on a single rank out.
     #[inline]
     pub fn end_lock(&mut self) {

@@ -120,9 +120,7 @@ impl Engine {
     /// Exposes this rank's part to `origins`. Unless it `is_checked`, they know that already.
     pub fn post(&self, window: &Window, origins: &Group, is_checked: bool) -> Result<()> {
         let (ranks, mut epochs) = (window.ranks_of(origins)?, window.epochs.lock());
-        if epochs.access == Epoch::Fence {
-            return Err(refusal("on this window an epoch with accesses is open, until the next fence"));
-        }
+        epochs.check_post()?;
         if std::mem::replace(&mut epochs.is_exposed, true) {
             return Err(refusal("the window is exposed already, until its wait"));
         }
