@@ -13,7 +13,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::inspection::{INSPECT, inspection_sockets};
 use super::launcher::{Launcher, failure};
-use super::wire::{Decoder, Line, OWN_SERVER};
+use super::wire::{Decoder, Line, MAX_ANSWER_BYTES, OWN_SERVER};
 use crate::base::{Error, Peer, Result, lock};
 
 /// Slurm takes a whole request in one read of 1,024 bytes.
@@ -44,7 +44,7 @@ impl Client {
     fn new(socket: OwnedFd) -> Self {
         Self {
             socket: socket.into(),
-            answers: Mutex::default(),
+            answers: Mutex::new(Decoder::new(MAX_ANSWER_BYTES)),
             held: None,
             store: String::new(),
             piece_bytes: (MAX_VALUE_CHARS - 1) / 2,

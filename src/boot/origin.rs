@@ -47,6 +47,11 @@ impl Origin {
                 failure(format!("the launcher must set {name} to a number, but it is {value}"))
             })
         };
+        // Slurm hangs up once the first program in a shell from `srun --pty` has finalized.
+        let is_slurms = ["SLURM_PTY_PORT", "PMI_JOBID"].into_iter().all(|name| variable(name).is_some());
+        if is_slurms && number("PMI_SIZE") == Some(1) && variable("MPI_LOCALNRANKS").is_none() {
+            return Ok(Self::Alone);
+        }
         if variable("PMI_FD").is_some() {
             let descriptor = needed("PMI_FD")?.cast_signed();
             return Ok(Self::Socket { descriptor, rank: needed("PMI_RANK")?, size: needed("PMI_SIZE")? });

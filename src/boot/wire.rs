@@ -5,8 +5,10 @@ use std::io::{self, Read};
 
 use crate::base::{Error, ErrorKind, Result};
 
-/// The longest line that either end accepts.
+/// The longest request that the server accepts.
 pub const MAX_LINE_BYTES: usize = 4096;
+/// The longest answer. Slurm sends its process mapping whole, with some 12 bytes for each uneven run of ranks.
+pub const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// Follows `server=` in the answer to `init`, along with `kvsname=`. Such a server has all ranks on one
 /// node and takes several requests in one write.
@@ -70,30 +72,45 @@ impl fmt::Display for Line {
 }
 
 /// Cuts a stream into lines, however its reads fall.
-#[derive(Debug, Default)]
-pub struct Decoder(Vec<u8>);
+#[derive(Debug)]
+pub struct Decoder {
+    bytes: Vec<u8>,
+    /// How many of them are known to hold no line's end.
+    scanned: usize,
+    longest: usize,
+}
 
 impl Decoder {
+    /// One that refuses lines of more than the `longest` length.
+    pub fn new(longest: usize) -> Self {
+        Self { bytes: Vec::new(), scanned: 0, longest }
+    }
+
     /// Reads once. Returns false at the end of the stream.
     pub fn fill(&mut self, mut stream: impl Read) -> io::Result<bool> {
         let mut bytes = [0; MAX_LINE_BYTES];
         let count = stream.read(&mut bytes)?;
-        self.0.extend_from_slice(&bytes[..count]);
+        self.bytes.extend_from_slice(&bytes[..count]);
         Ok(count > 0)
     }
 
     /// The next line, if all of it has come.
     pub fn take(&mut self) -> Result<Option<Line>> {
-        match self.0.iter().take(MAX_LINE_BYTES + 1).position(|&byte| byte == b'\n') {
+        let allowed = self.bytes.len().min(self.longest + 1);
+        match (self.scanned..allowed).find(|&at| self.bytes[at] == b'\n') {
             Some(end) => {
-                let line = Line(String::from_utf8_lossy(&self.0[..end]).into_owned());
-                self.0.drain(..=end);
+                let line = Line(String::from_utf8_lossy(&self.bytes[..end]).into_owned());
+                self.bytes.drain(..=end);
+                self.scanned = 0;
                 Ok(Some(line))
             }
-            None if self.0.len() <= MAX_LINE_BYTES => Ok(None),
+            None if self.bytes.len() <= self.longest => {
+                self.scanned = allowed;
+                Ok(None)
+            }
             None => Err(Error::new(
                 ErrorKind::Launcher,
-                format!("a PMI line is longer than {MAX_LINE_BYTES} bytes"),
+                format!("a PMI line is longer than {} bytes", self.longest),
             )),
         }
     }

@@ -4,6 +4,8 @@
 use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::ops::{Add, Mul, Sub};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
 
 use rustc_apfloat::{Float, ieee};
 
@@ -188,6 +190,8 @@ unsafe fn blocks<T: Copy, const N: usize>(
     op: impl Fn(T, T) -> T,
 ) {
     let block = |mut left: [T; N], right: [T; N]| {
+        // Otherwise the compiler gathers one element from each of several blocks into its vectors.
+        compiler_fence(SeqCst);
         (0..N).for_each(|at| left[at] = op(left[at], right[at]));
         left
     };

@@ -74,6 +74,8 @@ struct Core {
     has_callbacks: AtomicBool,
     /// The windows whose accesses may come as messages.
     served_windows: AtomicU32,
+    /// Whether shared memory reaches all ranks.
+    is_local: bool,
     contexts: Contexts,
     door: Arc<Door>,
     adapter: Option<Arc<Adapter>>,
@@ -98,6 +100,10 @@ impl Engine {
     pub fn finalize(&self) -> Result<()> {
         let (core, saved) = (&*self.core, self.close_checkpoints());
         core.lanes.iter().try_for_each(|cell| cell.lock().tagged.check())?;
+        // In the launcher's barrier a rank can fetch no card for a reply, and Slurm's PMIx gives up after 300 s.
+        if !core.is_local {
+            self.await_all_ranks()?;
+        }
         self.wait_until(|| Ok(core.lanes.iter().all(|cell| cell.lock().tagged.is_settled()).then_some(())))?;
         core.journal.close();
         // Until all have arrived, the service thread still serves buffered sends, cancels and replays.

@@ -84,6 +84,7 @@ impl Engine {
             served_windows: 0.into(),
             waiters: 0.into(),
             has_callbacks: false.into(),
+            is_local,
             contexts: Default::default(),
             door,
             adapter,

@@ -8,6 +8,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::retry_on_intr;
 use rustix::process::{Resource, getrlimit};
 use tagrail_sys::mapping::{Mapping, memory_file};
+use tagrail_sys::thread::without_signals;
 
 use super::Region;
 use super::gaps::Gaps;
@@ -103,7 +104,10 @@ struct Lease {
 impl Lease {
     fn apply(&self, change: FallocateFlags, skipped: usize) -> rustix::io::Result<()> {
         let (offset, bytes) = (self.offset + skipped, self.bytes - skipped);
-        retry_on_intr(|| fallocate(&self.file.descriptor, change, offset as u64, bytes as u64))
+        // On older kernels a signal undoes all that the call has done, so a timer could keep it from ever ending.
+        without_signals(|| {
+            retry_on_intr(|| fallocate(&self.file.descriptor, change, offset as u64, bytes as u64))
+        })
     }
 }
 

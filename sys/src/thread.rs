@@ -21,7 +21,7 @@ pub fn spawn_without_signals(name: &str, work: impl FnOnce() + Send + 'static) -
 }
 
 /// Blocks every signal during `work`. The threads that it starts inherit the mask.
-pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
     unsafe {

@@ -161,3 +161,15 @@ fn a_message_longer_than_4_gib_arrives() {
         Ok(())
     });
 }
+
+#[test]
+fn a_rank_that_is_leaving_still_answers_one_that_it_never_called() {
+    Job::on_nodes(&[0, 1, 2, 3]).run(|world| {
+        if world.rank() == 1 {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            let send = world.to(2).mode(tagrail::Mode::Synchronous).start_owned(vec![0u8])?;
+            assert_eq!(send.cancel()?.1, None);
+        }
+        Ok(())
+    });
+}

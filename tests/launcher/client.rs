@@ -33,6 +33,7 @@ fn a_lone_task_or_a_batch_script_is_a_job_of_one_rank() {
     let alone = [
         "",
         "SLURM_NTASKS=8 SLURM_PROCID=0",
+        "SLURM_STEP_NUM_TASKS=1 SLURM_PTY_PORT=4 PMI_JOBID=7.0 PMI_FD=5 PMI_RANK=0 PMI_SIZE=1",
         "SLURM_NTASKS=8 SLURM_STEP_ID=4294967290",
         "SLURM_NTASKS=8 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 PMIX_NAMESPACE=slurm.pmix.7.0",
     ];
@@ -118,6 +119,13 @@ fn a_job_is_on_one_node_only_if_the_mapping_says_so() {
     for (mapping, one_node) in mappings {
         assert_eq!(strict_server(mapping, 1024).is_one_node(), one_node, "{mapping}");
     }
+}
+
+#[test]
+fn the_mapping_of_a_large_uneven_job_is_no_obstacle() {
+    let runs: String = (0..5000).map(|node| format!(",({node},1,{})", 1 + node % 2)).collect();
+    let client = strict_server(&format!("(vector{runs})"), 1024);
+    assert!(!client.is_one_node() && client.barrier().is_ok());
 }
 
 #[test]

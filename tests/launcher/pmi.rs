@@ -6,7 +6,7 @@ use tagrail::boot::wire::{Decoder, Line, MAX_LINE_BYTES};
 use crate::rig::ranks;
 
 fn decode(bytes: &[u8], piece: usize) -> tagrail::base::Result<Vec<Line>> {
-    let mut decoder = Decoder::default();
+    let mut decoder = Decoder::new(MAX_LINE_BYTES);
     let mut lines = Vec::new();
     for mut piece in bytes.chunks(piece) {
         while decoder.fill(&mut piece).unwrap() {

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use rustix::net::SendFlags;
 use rustix::process::{Pid, Rlimit, Signal};
-use tagrail::boot::wire::Decoder;
+use tagrail::boot::wire::{Decoder, MAX_LINE_BYTES};
 use tagrail_sys::process::{Signals, WithSender};
 use tagrail_sys::spawn::{Child, Tether};
 
@@ -64,7 +64,7 @@ impl Rank {
         Ok(Self {
             leader: Some(leader),
             socket: Some(ours),
-            requests: Decoder::default(),
+            requests: Decoder::new(MAX_LINE_BYTES),
             speaker: None,
             tether: Some(tether),
             inspection: None,
