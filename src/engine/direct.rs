@@ -1,12 +1,17 @@
 //! The common cases of [`Tagged`](crate::tagged::Tagged)'s operations, for a thread that has its lane's favour.
 //! The general calls try them first.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tagrail_sys::biased::Guard;
 
 use super::{Engine, Lane, Receipt, Request};
 use crate::base::LaneId;
 use crate::memory::Region;
 use crate::tagged::{Envelope, Pattern, Status};
+
+/// For so many yields a receive on a crowded core looks only at its own sender.
+const YIELDS: u32 = 32;
 
 impl Engine {
     #[inline(always)]
@@ -30,6 +35,15 @@ impl Engine {
         Some(Receipt::new(id, self.own_lane(id)?.tagged.start_directly(to, data)?))
     }
 
+    /// Sends the first half of an exchange in standard mode, and says whether it did.
+    #[inline(always)]
+    pub fn send_across(&self, to: Envelope, data: Region) -> bool {
+        self.send_directly(to, data)
+            || self
+                .own_lane(to.context.lane())
+                .is_some_and(|mut lane| lane.tagged.send_long(to, &data.into()).is_some())
+    }
+
     /// Starts a receive.
     #[inline(always)]
     pub fn post_directly(&self, pattern: Pattern, into: Region) -> Option<Request> {
@@ -50,6 +64,26 @@ impl Engine {
             self.core.leave(&self.core.lanes[id.index()], &mut lane);
         }
         Some(status)
+    }
+
+    /// The same on a crowded core, after each yield. Other neighbours' messages stay in their rings
+    /// meanwhile, which saves each a copy.
+    pub(super) fn receive_in_crowd(&self, pattern: Pattern, into: Region) -> Option<Status> {
+        let peer = pattern.source.filter(|_| self.core.served_windows.load(Relaxed) == 0)?;
+        for _ in 0..YIELDS {
+            let is_alone =
+                |mut lane: Guard<Lane>| lane.collectives.is_idle() && lane.tagged.awaits_only(peer);
+            if !self.core.is_crowded.load(Relaxed)
+                || !self.own_lane(pattern.context.lane()).is_some_and(is_alone)
+            {
+                break;
+            }
+            self.core.give_way();
+            if let Some(status) = self.receive_directly(pattern, into) {
+                return Some(status);
+            }
+        }
+        None
     }
 
     /// Frees a request that has ended well with nothing cut off, and says whether it did.

@@ -115,6 +115,9 @@ impl Engine {
 
     #[inline(never)]
     fn receive_any(&self, pattern: Pattern, into: Target) -> Result<Status> {
+        if let Some(status) = into.plain().and_then(|into| self.receive_in_crowd(pattern, into)) {
+            return Ok(status);
+        }
         let (cell, mut lane) = self.core.enter(pattern.context.lane())?;
         let id = lane.tagged.post_receive(pattern, into);
         self.core.wait_for(cell, lane, id)

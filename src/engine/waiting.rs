@@ -239,7 +239,7 @@ impl Core {
     }
 
     /// Yields, and learns from the scheduler whether others need this core. No launcher has to say so.
-    fn give_way(&self) {
+    pub(super) fn give_way(&self) {
         std::thread::yield_now();
         // SoftRoCE's threads wait for the core whenever a packet is under way, too seldom for the count.
         if self.adapter.as_ref().is_some_and(|adapter| adapter.needs_the_core()) {

@@ -30,16 +30,16 @@ impl<L: Link> Tagged<L> {
         self.send_directly(to, data).map(|serial| self.state.receipts.issue(to.peer, serial as u32))
     }
 
-    /// Sends a longer message to a neighbour as one frame, if a receive is posted here. In an exchange both ends
-    /// are busy anyway, so pieces would let nothing overlap.
+    /// As [`send_long`](Self::send_long), if a receive is posted here.
     pub fn send_crossing(&mut self, to: Envelope, data: &Source) -> Option<Receipt> {
-        let (bytes, is_exchange) = (data.bytes(), self.state.matcher.depths().0 > 0);
-        let state = self
-            .state
-            .peers
-            .states
-            .get_mut(to.peer)
-            .filter(|_| is_exchange && (FRAME_BYTES + 1..=CROSSING_BYTES).contains(&bytes))?;
+        (self.state.matcher.depths().0 > 0).then(|| self.send_long(to, data))?
+    }
+
+    /// Sends a longer message to a neighbour as one frame. In an exchange both ends are busy anyway, so pieces
+    /// would let nothing overlap.
+    pub fn send_long(&mut self, to: Envelope, data: &Source) -> Option<Receipt> {
+        let bytes = Some(data.bytes()).filter(|bytes| (FRAME_BYTES + 1..=CROSSING_BYTES).contains(bytes))?;
+        let state = self.state.peers.states.get_mut(to.peer)?;
         let pair = self.rails.shm()?.pair(to.peer).filter(|_| state.may_send_long(to, bytes))?;
         let whole = Piece { source: data, offset: 0, bytes };
         let serial =
@@ -63,9 +63,7 @@ impl<L: Link> Tagged<L> {
     /// with nothing else to do waits so.
     #[inline(always)]
     pub fn receive_directly(&mut self, pattern: Pattern, into: Region, polls: u32) -> Option<Status> {
-        let State { matcher, requests, transfers, .. } = &self.state;
-        let is_idle = matcher.depths() == (0, 0) && requests.sending == 0 && transfers.is_empty();
-        let peer = pattern.source.filter(|_| is_idle && !self.has_output())?;
+        let peer = pattern.source.filter(|_| self.is_idle())?;
         let state = self.state.peers.states.get_mut(peer).filter(|state| state.confirm.is_none())?;
         let status = self.rails.shm()?.await_frame(
             peer,
@@ -86,6 +84,17 @@ impl<L: Link> Tagged<L> {
             self.resume();
         }
         Some(status)
+    }
+
+    #[inline(always)]
+    fn is_idle(&self) -> bool {
+        let State { matcher, requests, transfers, .. } = &self.state;
+        matcher.depths() == (0, 0) && requests.sending == 0 && transfers.is_empty() && !self.has_output()
+    }
+
+    /// Whether [`receive_directly`](Self::receive_directly) lacks only a frame from `peer`.
+    pub fn awaits_only(&mut self, peer: Peer) -> bool {
+        self.is_idle() && self.rails.shm().is_some_and(|shm| shm.awaits_only(peer))
     }
 
     /// Frees a request that has ended well, if its status passes `test`.

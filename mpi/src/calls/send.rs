@@ -239,7 +239,7 @@ pub fn sendrecv(
 ) -> Result {
     if plainly(recvbuf, recvcount, recvtype, source, recvtag, comm).is_some()
         && let Some((engine, to, data)) = plainly(sendbuf, sendcount, sendtype, dest, sendtag, comm)
-        && engine.send_directly(to, data)
+        && engine.send_across(to, data)
     {
         return recv(recvbuf, recvcount, recvtype, source, recvtag, comm, status);
     }

@@ -80,7 +80,7 @@ struct Store {
     /// Whether this run has saved or restored, and so has had the messages of a checkpoint.
     has_run: bool,
     /// Kept, since fresh pages take longer than the copy itself.
-    copy: Vec<u8>,
+    copy: Option<memmap2::MmapMut>,
 }
 
 /// Fixes the directory, wherever the program moves later, and listens for the signal.

@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::SystemTime;
 
+use memmap2::{Advice, MmapMut};
+
 use super::cut::disturbed;
 use super::{Council, IS_ASKED, Moment, Store, run_hooks};
 use crate::base::{Error, ErrorKind, Result, lock};
@@ -105,10 +107,10 @@ impl Engine {
             });
         }
         let (bytes, mut end) = (draft.data_bytes() as usize, 0);
-        let copied = make_room(&mut store.copy, bytes).and_then(|()| {
+        let copied = make_room(&mut store.copy, bytes).and_then(|copy| {
             each_part(&mut |bytes, fill| {
                 end += bytes;
-                fill(0, &mut store.copy[end - bytes..end])
+                fill(0, &mut copy[end - bytes..end])
             })
         });
         council.agree(copied).inspect_err(|_| store.abandon(generation))?;
@@ -134,8 +136,9 @@ impl Engine {
     ) -> Result<()> {
         let &Draft { generation, ref contents, time } = draft;
         let path = generation.rank_path(self.checkpoint_path()?, contents.rank);
-        let written = Writer::create(path, contents, draft.data_bytes())
-            .and_then(|mut writer| put(&mut writer, &store.copy).and_then(|()| writer.finish()));
+        let written = Writer::create(path, contents, draft.data_bytes()).and_then(|mut writer| {
+            put(&mut writer, store.copy.as_deref().unwrap_or_default()).and_then(|()| writer.finish())
+        });
         let outcome = council.agree(written).and_then(|bytes| {
             let [bytes] = council.combine(Operator::Sum, [bytes])?;
             let manifest = Manifest { id: contents.id, ranks: self.size(), bytes, time };
@@ -159,14 +162,15 @@ impl Store {
 }
 
 /// Leaves room to spare, which costs nothing until it is touched, so that growing state keeps its pages.
-fn make_room(copy: &mut Vec<u8>, bytes: usize) -> Result<()> {
-    if !(bytes..=bytes.saturating_mul(4)).contains(&copy.len()) {
-        *copy = Vec::new();
-        *copy = crate::memory::huge_zeros(bytes + bytes / 4).ok_or_else(|| {
-            let message =
-                format!("there is no memory for a copy of {bytes} bytes; take a blocking checkpoint");
-            Error::new(ErrorKind::NoMemory, message)
-        })?;
+fn make_room(copy: &mut Option<MmapMut>, bytes: usize) -> Result<&mut [u8]> {
+    if let Some(kept) = copy.take().filter(|kept| (bytes..=bytes.saturating_mul(4)).contains(&kept.len())) {
+        return Ok(copy.insert(kept));
     }
-    Ok(())
+    let room = MmapMut::map_anon(bytes + bytes / 4).map_err(|_| {
+        let message = format!("there is no memory for a copy of {bytes} bytes; take a blocking checkpoint");
+        Error::new(ErrorKind::NoMemory, message)
+    })?;
+    // Huge pages are much quicker to touch for the first time. In malloc's memory the advice would outlive the copy.
+    _ = room.advise(Advice::HugePage);
+    Ok(copy.insert(room))
 }

@@ -164,6 +164,13 @@ impl Shm {
         )
     }
 
+    /// Whether [`await_frame`](Self::await_frame) would wait for `peer`'s ring, which is empty.
+    pub fn awaits_only(&self, peer: Peer) -> bool {
+        self.lender.notices.is_empty()
+            && self.queue.first_sender(&self.cursor).is_none()
+            && self.pairs.get(peer).is_some_and(|pair| pair.has_loan() && !pair.has_frame())
+    }
+
     /// Whether `peer` is a neighbour that is ready.
     pub fn has_pair(&self, peer: Peer) -> bool {
         self.pairs.get(peer).is_some()

@@ -5,7 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::library::*;
 use rustix::process::{Resource, getrlimit};
@@ -90,6 +90,8 @@ pub struct SystemDevice {
     pub(super) domain: Arc<Handle<ibv_pd>>,
     pub(super) channel: Arc<Handle<ibv_comp_channel>>,
     limits: Limits,
+    /// By port, once it is used.
+    partitions: Vec<OnceLock<u16>>,
 }
 
 impl SystemDevice {
@@ -123,7 +125,8 @@ impl SystemDevice {
             reads_served: reads(attributes.max_qp_rd_atom),
             registration_bytes: attributes.max_mr_size,
         };
-        let device = Self { context, domain, channel, limits };
+        let partitions = vec![OnceLock::new(); usize::from(limits.ports) + 1];
+        let device = Self { context, domain, channel, limits, partitions };
         for descriptor in device.descriptors() {
             rustix::fs::fcntl_setfl(descriptor, rustix::fs::OFlags::NONBLOCK)?;
         }
@@ -146,6 +149,10 @@ impl SystemDevice {
 
     /// The index of the first partition of which `port` is a full member. Two limited members cannot talk.
     pub(super) fn partition(&self, port: u8) -> u16 {
+        *self.partitions[usize::from(port)].get_or_init(|| self.find_partition(port))
+    }
+
+    fn find_partition(&self, port: u8) -> u16 {
         let keys = (0..u16::MAX).map_while(|index| {
             let mut key = 0;
             // SAFETY: the context is open. The call fails past the table's end.
