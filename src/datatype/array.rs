@@ -21,7 +21,7 @@ pub enum Order {
 /// How one dimension of an array is dealt to processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Distribution {
-    /// It is not divided.
+    /// It is not divided: the first process along it gets all of it.
     None,
     /// Each gets one block of this length; by default the shortest that covers the dimension.
     Block(Option<usize>),
@@ -78,7 +78,7 @@ impl Datatype {
             let (size, side) = (sizes[dimension], grid[dimension]);
             let place = rank / grid[dimension + 1..].iter().product::<usize>() % side;
             let length = match distributions[dimension] {
-                Distribution::None => return Ok(Selection { size, start: 0, length: size, period: size }),
+                Distribution::None => size,
                 Distribution::Block(Some(0)) | Distribution::Cyclic(Some(0)) => {
                     return Err("a block cannot have length 0".into());
                 }

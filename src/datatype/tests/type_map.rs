@@ -155,7 +155,7 @@ fn darray(rng: &mut Rng, of: &Datatype, map: &TypeMap) -> (Datatype, TypeMap) {
     for &size in &sizes {
         let (side, extra) = (rng.usize(1..=3), rng.usize(1..=3));
         let (side, distribution, block) = match rng.u8(..5) {
-            0 => (1, Distribution::None, size),
+            0 => (side, Distribution::None, size),
             1 => (side, Distribution::Block(None), size.div_ceil(side)),
             2 => (side, Distribution::Block(Some(size / side + extra)), size / side + extra),
             3 => (side, Distribution::Cyclic(None), 1),
