@@ -49,17 +49,15 @@ pub fn typed_blocks(
 ) -> Result<Blocks<Target>> {
     let ranks = ranks as usize;
     let places = counts.values(ranks)?.zip(displacements.values(ranks)?).zip(types.values(ranks)?);
-    list(places.map(|((count, offset), datatype)| match offset.into() {
-        // From MPI_BOTTOM, a displacement past the first page is an address.
-        address @ 4096.. if buffer.is(MPI_BOTTOM) => {
-            datatype.target(Buffer(std::ptr::with_exposed_provenance_mut(address as usize)), count.into())
-        }
-        offset => block(buffer, offset, count.into(), datatype),
-    }))
+    list(places.map(|((count, offset), datatype)| block(buffer, offset.into(), count.into(), datatype)))
 }
 
 #[inline(always)]
 fn block(buffer: Buffer, offset: i64, count: i64, datatype: DatatypeHandle) -> Result<Target> {
+    // From MPI_BOTTOM, an offset past the first page is an address.
+    if buffer.is(MPI_BOTTOM) && offset >= 4096 {
+        return datatype.target(Buffer(std::ptr::with_exposed_provenance_mut(offset as usize)), count);
+    }
     // An offset would hide that the buffer is null or MPI_IN_PLACE.
     datatype.target(buffer, count)?;
     datatype.target(Buffer(buffer.0.wrapping_offset(offset as isize)), count)

@@ -118,6 +118,19 @@ static void a_blocking_collective_does_not_wait_behind_a_nonblocking_one(void) {
   CHECK(!MPI_Wait(&request, MPI_STATUS_IGNORE) && sum == size);
 }
 
+static void displacements_from_the_bottom_are_addresses(void) {
+  MPI_Count counts[MOST];
+  MPI_Aint from[MOST], to[MOST];
+  for (int i = 0; i < size; i++) {
+    MPI_Get_address(out + i, from + i), MPI_Get_address(in + i, to + i);
+    counts[i] = 1, from[i] /= sizeof(int), to[i] /= sizeof(int), in[i] = -1;
+  }
+  CHECK(!MPI_Alltoallv_c(MPI_BOTTOM, counts, from, MPI_INT, MPI_BOTTOM, counts, to, MPI_INT, WORLD));
+  for (int i = 0; i < size; i++) CHECK(in[i] == value(i, rank));
+  CHECK(!MPI_Allgatherv_c(&rank, 1, MPI_INT, MPI_BOTTOM, counts, to, MPI_INT, WORLD));
+  for (int i = 0; i < size; i++) CHECK(in[i] == i);
+}
+
 static void run(void) {
   for (int i = 0; i < 2 * MOST; i++) out[i] = value(rank, i);
   for (int i = 0; i < size; i++) ones[i] = 1, reversed[i] = size - 1 - i;
@@ -125,6 +138,7 @@ static void run(void) {
     for (int root = 0; root < size; root++) rooted(root);
     unrooted();
   }
+  displacements_from_the_bottom_are_addresses();
   a_blocking_collective_does_not_wait_behind_a_nonblocking_one();
   each_operation_is_the_one_named();
   a_users_operation_keeps_rank_order();
