@@ -67,6 +67,21 @@ static void any_and_some_end_only_what_is_complete(int form) {
   none_is_active();
 }
 
+static void a_complete_request_starves_no_other(int form) {
+  in[0] = -1;
+  MPI_Irecv(in, 1, MPI_INT, left, 9, WORLD, requests + 1);
+  MPI_Barrier(WORLD), send(9);
+  double start = MPI_Wtime();
+  for (found = 0; found < 2;) {
+    CHECK(MPI_Wtime() - start < 20);
+    MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD, requests);
+    if (form == 0) MPI_Waitsome(2, requests, &found, indices, statuses);
+    if (form == 1) MPI_Testsome(2, requests, &found, indices, statuses);
+    if (form == 2) MPI_Request_get_status_some(2, requests, &found, indices, statuses);
+  }
+  CHECK(in[0] == 9 && says(statuses + 1, left, 9, 1) && !MPI_Waitall(2, requests, statuses));
+}
+
 static void a_persistent_request_runs_again_with_new_data(void) {
   int value = 0;
   MPI_Send_init(&value, 1, MPI_INT, right, 0, WORLD, requests);
@@ -117,6 +132,7 @@ static void a_status_holds_large_counts(void) {
 static void run(void) {
   for (int form = 0; form < 2; form++) all_ends_every_request_or_none(form);
   for (int form = 0; form < 4; form++) any_and_some_end_only_what_is_complete(form);
+  for (int form = 0; form < 3; form++) a_complete_request_starves_no_other(form);
   a_persistent_request_runs_again_with_new_data();
   unmatched_operations_can_be_cancelled();
   a_freed_request_still_delivers();
