@@ -120,6 +120,7 @@ impl Access {
     }
 
     /// Makes it suit a target of `bytes` as a message would its receive: what is written may be shorter than its room.
+    /// An update then fetches only what it changes.
     pub fn fit(self, bytes: usize) -> Result<Self> {
         let check = |what, length: usize, room: usize| {
             let message = || format!("{what} has {length} bytes, but its room has {room}");
@@ -135,6 +136,18 @@ impl Access {
                 Self::Update { update, data, result: Some(shorten(into, length)?) }
             }
             _ => check("the origin's data", self.bytes(), bytes).map(|_| self)?,
+        })
+    }
+
+    /// If it fetches, but changes only the start of a target of `bytes`: an access that fetches all of that.
+    /// The two share their result, so that one must end before this one starts.
+    #[inline]
+    pub fn wider_fetch(&self, bytes: usize) -> Option<Self> {
+        let Self::Update { update, data, result: result @ Some(_) } = self else { return None };
+        (update.has_data() && data.bytes() < bytes).then(|| Self::Update {
+            update: Update { change: Change::Keep, element: update.element, reduction: None },
+            data: Source::EMPTY,
+            result: result.clone(),
         })
     }
 

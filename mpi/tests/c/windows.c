@@ -90,6 +90,19 @@ static void passive(void) {
   CHECK(winners == 1 && (rank || memory[0] == 200 * size));
 }
 
+static void a_short_origin_fetches_the_whole_target(void) {
+  static const int added[] = {100, 200};
+  for (int count = 0; count <= 2; count++) {
+    for (int i = 0; i < COUNT; i++) memory[i] = i + rank, got[i] = -1;
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+    CHECK(!MPI_Get_accumulate(added, count, MPI_INT, got, COUNT, MPI_INT, right, at(right, 0), COUNT - 1, MPI_INT, MPI_SUM, win));
+    FAILS(MPI_ERR_TRUNCATE, "room", MPI_Get_accumulate(added, count, MPI_INT, got, 2, MPI_INT, right, at(right, 0), 3, MPI_INT, MPI_SUM, win));
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    for (int i = 0; i < COUNT; i++)
+      CHECK(got[i] == (i < COUNT - 1 ? i + right : -1) && memory[i] == i + rank + (i < count ? added[i] : 0));
+  }
+}
+
 static void errors(int kind) {
   int two[] = {-1, -1}, last = memory[COUNT - 1];
   FAILS(MPI_ERR_RMA_SYNC, "no epoch", MPI_Put(two, 1, MPI_INT, right, at(right, 0), 1, MPI_INT, win));
@@ -184,7 +197,7 @@ static void shared(void) {
 
 static void run(void) {
   for (int kind = ALLOCATED; kind <= DYNAMIC; kind++) {
-    make(kind), layouts(), ring(), passive(), errors(kind);
+    make(kind), layouts(), ring(), passive(), a_short_origin_fetches_the_whole_target(), errors(kind);
     if (size > 1) flush_beside_a_pending_lock();
     if (kind == DYNAMIC) late_errors();
     attributes(kind);
