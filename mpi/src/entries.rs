@@ -49,6 +49,6 @@ fn unbuilt(call: &'static str, comm: CommHandle) -> c_int {
 fn raise(call: &'static str, comm: CommHandle, failure: Failure) -> c_int {
     let code = codes::record(call, &failure);
     let (comm, handler) = communicator::handler_for(failure.0.comm.unwrap_or(comm));
-    handler.invoke(comm, code, call, &failure.0.cause);
+    handler.invoke(comm, failure.0.request_code.unwrap_or(code), call, &failure.0.cause);
     if matches!(failure.0.code, Code::Requested(_)) { MPI_SUCCESS } else { code }
 }

@@ -19,6 +19,8 @@ pub struct Details {
     pub cause: String,
     /// The communicator or session whose handler is meant, where the call has none among its arguments.
     pub comm: Option<CommHandle>,
+    /// With `MPI_ERR_IN_STATUS`, the failed request's own code, which is the one that the handler gets.
+    pub request_code: Option<c_int>,
 }
 
 /// How the program learns of a failure.
@@ -53,7 +55,7 @@ pub(crate) use {ensure, failure};
 impl Failure {
     #[cold]
     pub fn new(code: Code, cause: String) -> Self {
-        Self(Box::new(Details { code, cause, comm: None }))
+        Self(Box::new(Details { code, cause, comm: None, request_code: None }))
     }
 
     #[cold]

@@ -71,15 +71,15 @@ impl Failures<'_> {
     #[cold]
     #[inline(never)]
     fn record(&mut self, position: usize, outcome: Result) {
+        let own = outcome.as_ref().err().map(|failure| codes::record("a request failed", failure));
         if let Some(status) = self.statuses.get(position) {
-            let code = outcome.as_ref().err().map(|failure| codes::record("a request failed", failure));
-            status.error.set(code.unwrap_or(MPI_SUCCESS));
+            status.error.set(own.unwrap_or(MPI_SUCCESS));
         }
         if let (None, Err(mut failure)) = (&self.first, outcome) {
             self.statuses.iter().take(position).for_each(|status| status.error.set(MPI_SUCCESS));
             // Programs compare with the class itself before they read statuses. Without any, the code names the cause.
             let code = if self.statuses.is_empty() { Code::Class } else { Code::Exact };
-            failure.0.code = code(MPI_ERR_IN_STATUS);
+            (failure.0.code, failure.0.request_code) = (code(MPI_ERR_IN_STATUS), own);
             self.first = Some(failure);
         }
     }

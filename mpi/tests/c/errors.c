@@ -112,9 +112,12 @@ static void truncation_goes_to_the_handler_of_its_communicator(void) {
   for (int i = 0; i < 3; i++) MPI_Irecv(in + i, 1, MPI_INT, left, i, comm, requests + i);
   for (int i = 0; i < 3; i++) MPI_Send(two, 1 + i % 2, MPI_INT, right, i, comm);
   memset(statuses, 1, sizeof statuses);
-  CHECK(MPI_Waitall(3, requests, statuses) == MPI_ERR_IN_STATUS && handled_code == MPI_ERR_IN_STATUS);
+  CHECK(MPI_Waitall(3, requests, statuses) == MPI_ERR_IN_STATUS && handled_code == statuses[1].MPI_ERROR);
   CHECK(!statuses[0].MPI_ERROR && !statuses[2].MPI_ERROR && requests[1] == MPI_REQUEST_NULL);
   FAILS(MPI_ERR_TRUNCATE, "room for 4", statuses[1].MPI_ERROR);
+  MPI_Irecv(in, 0, MPI_INT, left, 0, comm, requests), MPI_Send(two, 1, MPI_INT, right, 0, comm);
+  FAILS(MPI_ERR_IN_STATUS, "room for 0", MPI_Waitall(1, requests, MPI_STATUSES_IGNORE));
+  FAILS(MPI_ERR_TRUNCATE, "room for 0", handled_code);
 
   int class, code, *last;
   MPI_Add_error_class(&class), MPI_Add_error_code(class, &code), MPI_Add_error_string(code, "our own");
