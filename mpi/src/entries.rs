@@ -48,7 +48,10 @@ fn unbuilt(call: &'static str, comm: CommHandle) -> c_int {
 #[inline(never)]
 fn raise(call: &'static str, comm: CommHandle, failure: Failure) -> c_int {
     let code = codes::record(call, &failure);
-    let (comm, handler) = communicator::handler_for(failure.0.comm.unwrap_or(comm));
+    let (comm, handler) = match failure.0.comm.and_then(CommHandle::legacy) {
+        Some(legacy) => (legacy.handle, legacy.handler),
+        None => communicator::handler_for(failure.0.comm.unwrap_or(comm)),
+    };
     handler.invoke(comm, failure.0.request_code.unwrap_or(code), call, &failure.0.cause);
     if matches!(failure.0.code, Code::Requested(_)) { MPI_SUCCESS } else { code }
 }

@@ -1,6 +1,6 @@
 //! Communicators: the engine's own, with what only MPI adds to them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::c_int;
 use std::hint::cold_path;
 use std::sync::atomic::AtomicBool;
@@ -29,6 +29,20 @@ static COMMUNICATORS: Registry<Communicator, CommHandle> =
 static SHORTCUTS: Shortcuts<Communicator> = Shortcuts::new();
 static WORLD: OnceLock<Arc<Communicator>> = OnceLock::new();
 static SELF: OnceLock<Arc<Communicator>> = OnceLock::new();
+/// The communicators that were freed last, newest first. Requests hold no count on theirs, which keeps them cheap.
+static FREED: Mutex<VecDeque<Legacy>> = Mutex::new(VecDeque::new());
+/// For so many frees, a handle is not given out again.
+const FREED_KEPT: usize = 1000;
+
+/// What a request needs of its communicator, which it may outlive.
+#[derive(Clone)]
+pub struct Legacy {
+    pub handle: CommHandle,
+    pub handler: Errhandler,
+    pub context: ContextId,
+    /// Null in the world model.
+    pub session: SessionHandle,
+}
 
 pub struct Communicator {
     pub engine: &'static Engine,
@@ -155,6 +169,15 @@ impl Communicator {
 
     pub fn set_handler(&self, handler: Errhandler) {
         *lock(&self.handler) = Some(handler);
+    }
+
+    fn legacy(&self) -> Legacy {
+        Legacy {
+            handle: self.handle,
+            handler: self.handler().unwrap_or(Errhandler::FATAL),
+            context: self.core.context(),
+            session: self.session.as_ref().map_or(MPI_SESSION_NULL, |session| session.handle),
+        }
     }
 
     /// Deletes the attributes, and waits for the buffered sends.
@@ -298,12 +321,24 @@ impl CommHandle {
         Ok(self)
     }
 
+    /// `None` if it is no communicator, or was freed long ago.
+    pub fn legacy(self) -> Option<Legacy> {
+        // The lock keeps another thread from freeing it meanwhile.
+        let freed = lock(&FREED);
+        let remembered = || self.payload().and_then(|_| freed.iter().find(|it| it.handle == self).cloned());
+        self.local().ok().map(Communicator::legacy).or_else(remembered)
+    }
+
     pub fn free(self) -> Result {
         self.local()?;
         if self.predefined().is_some() {
             return Err(failure!(MPI_ERR_COMM, "a predefined communicator cannot be freed").on(self));
         }
-        self.share_local()?.close()?;
+        let comm = self.share_local()?;
+        comm.close()?;
+        let mut freed = lock(&FREED);
+        freed.truncate(FREED_KEPT - 1);
+        freed.push_front(comm.legacy());
         SHORTCUTS.remove(self);
         COMMUNICATORS.remove(self).map(drop)
     }

@@ -125,7 +125,18 @@ static void truncation_goes_to_the_handler_of_its_communicator(void) {
   CHECK(!MPI_Comm_call_errhandler(comm, code));
   FAILS(class, "our own", handled_code);
   CHECK(!MPI_Remove_error_string(code) && !MPI_Remove_error_code(code) && !MPI_Remove_error_class(class));
-  MPI_Comm_free(&comm);
+
+  /* Requests keep the handler of a communicator that has been freed. */
+  MPI_Irecv(in, 0, MPI_INT, left, 0, comm, requests), MPI_Recv_init(in, 1, MPI_INT, left, 1, comm, requests + 1);
+  for (int i = 0; i < 2; i++) MPI_Send(two, 2, MPI_INT, right, i, comm);
+  MPI_Comm freed = comm;
+  MPI_Start(requests + 1), MPI_Comm_free(&comm);
+  for (int i = 0; i < 999; i++) MPI_Comm_dup(MPI_COMM_SELF, &comm), MPI_Comm_free(&comm);
+  for (int i = 0; i < 2; i++) {
+    FAILS(MPI_ERR_TRUNCATE, "8 bytes", code = MPI_Wait(requests + i, &status));
+    CHECK(handled_on == freed && handled_code == code);
+  }
+  MPI_Request_free(requests + 1);
 }
 
 static void run(void) {
