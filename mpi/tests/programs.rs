@@ -166,6 +166,12 @@ fn cancelled_and_freed_requests_lose_no_message() {
 }
 
 #[test]
+fn an_end_waits_for_its_own_freed_requests() {
+    passes("freed.c", &[2]);
+    Program::build(&TREE, Abi::Standard, "freed.c").passes_on_nodes(2, 2);
+}
+
+#[test]
 fn datatypes_tell_how_they_were_made_and_pack_as_external32() {
     passes("decoding.c", &[1]);
 }

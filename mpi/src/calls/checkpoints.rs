@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use tagrail::checkpoint::{check_name, fault};
 use tagrail::datatype::Target;
-use tagrail::engine::{Hook, Moment, Pace};
+use tagrail::engine::{Engine, Hook, Moment, Pace};
 
 use super::*;
+use crate::objects::orphans;
 
 static REGIONS: Mutex<BTreeMap<String, Target>> = Mutex::new(BTreeMap::new());
 
@@ -34,9 +35,14 @@ pub fn start() -> Result {
     save(Pace::Background)
 }
 
+/// The engine, which must not take a freed receive for one that the program has yet to wait for.
+fn engine_at_rest() -> Result<&'static Engine> {
+    engine().inspect(|engine| orphans::release(engine, |orphan| orphan.is_receive))
+}
+
 fn save(pace: Pace) -> Result {
     let regions = || Ok(lock(&REGIONS).iter().map(|(name, room)| (name.clone(), room.to_source())).collect());
-    Ok(engine()?.checkpoint(pace, regions)?)
+    Ok(engine_at_rest()?.checkpoint(pace, regions)?)
 }
 
 pub fn wait() -> Result {
@@ -45,7 +51,7 @@ pub fn wait() -> Result {
 
 pub fn restore(restored: &Flag) -> Result {
     restored.set(0);
-    if engine()?.restore(|_| Ok(lock(&REGIONS).clone()))? {
+    if engine_at_rest()?.restore(|_| Ok(lock(&REGIONS).clone()))? {
         restored.set(1);
         engine()?.announce_restart()?;
     }

@@ -7,6 +7,7 @@ use tagrail::hardware::Resource;
 use super::*;
 use crate::objects::communicator::Communicator;
 use crate::objects::info::Info;
+use crate::objects::orphans;
 use crate::objects::session::process_set;
 use crate::objects::tracked::{Activity, Tracked};
 
@@ -147,6 +148,7 @@ pub fn comm_free(comm: &Cell<CommHandle>) -> Result {
 pub fn comm_disconnect(comm: &Cell<CommHandle>) -> Result {
     let old = comm.get().share()?;
     comm_free(comm)?;
+    orphans::wait(old.engine, |orphan| orphan.context == old.core.context());
     old.engine.wait(old.engine.start_collective(old.core.team().barrier())?)?;
     Ok(())
 }

@@ -15,7 +15,7 @@ use std::thread::{self, ThreadId};
 use tagrail::boot;
 use tagrail::engine::Engine;
 
-use super::{buffer, codes, communicator, lock};
+use super::{buffer, codes, communicator, lock, orphans};
 use crate::abi::*;
 use crate::failure::{Failure, Result, failure};
 
@@ -167,6 +167,10 @@ pub fn finalize() -> Result {
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
         comm.get()?.close()?;
     }
+    let (engine, has_had_session) = (engine()?, lock(&USERS).has_had_session);
+    // An engine that ends here finishes those that match, and knows which never will.
+    let finish = if has_had_session { orphans::wait } else { orphans::release };
+    finish(engine, |orphan: &orphans::Orphan| orphan.session == MPI_SESSION_NULL);
     let outcome = leave();
     communicator::forget_all();
     super::window::forget_all();

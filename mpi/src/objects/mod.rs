@@ -13,6 +13,7 @@ pub mod info;
 pub mod library;
 pub mod message;
 pub mod op;
+pub mod orphans;
 mod registry;
 pub mod request;
 pub mod session;

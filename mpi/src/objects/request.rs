@@ -16,8 +16,8 @@ use tagrail::base::{Error, ErrorKind};
 use tagrail::engine::{Engine, Receipt, Request, Sending};
 use tagrail::tagged;
 
-use super::lock;
 use super::tracked::Tracked;
+use super::{lock, orphans};
 use crate::abi::*;
 use crate::failure::{Failure, Result};
 
@@ -280,7 +280,10 @@ pub fn free(engine: &Engine, handle: &Cell<RequestHandle>) -> Result {
         was_recalled(receipt, Step::Take);
     }
     let outcome = match direct_bits(handle.get()) {
-        Some(bits) => Ok(engine.release(Request::from_bits(bits))?),
+        Some(bits) => {
+            let (comm, source) = note_of(bits);
+            orphans::adopt(engine, Request::from_bits(bits), comm, source != MPI_UNDEFINED)
+        }
         None => tracked(handle.get())?.map_or(Ok(()), |_| Tracked::free(engine, handle.get())),
     };
     handle.set(MPI_REQUEST_NULL);

@@ -7,8 +7,8 @@ use tagrail::group::Group;
 
 use super::buffer::SendBuffer;
 use super::errhandler::Errhandler;
-use super::library;
 use super::registry::Registry;
+use super::{library, orphans};
 use crate::abi::*;
 use crate::failure::{Result, failure};
 
@@ -54,6 +54,7 @@ impl SessionHandle {
     pub fn close(self) -> Result {
         let session = self.get()?;
         session.buffer.detach(session.engine)?;
+        orphans::wait(session.engine, |orphan| orphan.session == self);
         SESSIONS.remove(self)?;
         library::leave()
     }

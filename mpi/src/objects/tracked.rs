@@ -7,9 +7,9 @@ use tagrail::group::Group;
 
 use super::communicator::rank_in;
 use super::generalized::{Callbacks, Generalized};
-use super::lock;
 use super::registry::Registry;
 use super::request::{Report, State, Step};
+use super::{lock, orphans};
 use crate::abi::*;
 use crate::failure::{Failure, Result, failure};
 
@@ -240,7 +240,8 @@ impl Tracked {
         if let Kind::Partitioned(operation) = &tracked.kind {
             operation.abandon(engine);
         }
-        let activity = lock(&tracked.activity).take();
-        Ok(activity.iter().flat_map(Activity::requests).try_for_each(|request| engine.release(request))?)
+        let Some(activity) = lock(&tracked.activity).take() else { return Ok(()) };
+        let adopt = |request| orphans::adopt(engine, request, tracked.comm, Some(request) != activity.send);
+        activity.requests().try_for_each(adopt)
     }
 }
