@@ -44,7 +44,9 @@ static void open_session(void) {
 
 static void errors_go_to_the_sessions_handler(void) {
   MPI_Group group, none;
-  FAILS(MPI_ERR_ARG, "no process set", MPI_Group_from_session_pset(session, "mpi://MOON", &none));
+  MPI_Info info;
+  CHECK(!MPI_Group_from_session_pset(session, "mpi://MOON", &none) && none == MPI_GROUP_NULL);
+  FAILS(MPI_ERR_ARG, "no process set", MPI_Session_get_pset_info(session, "mpi://MOON", &info));
   CHECK(noted(session, MPI_ERR_ARG));
   CHECK(MPI_Session_get_num_psets(session, MPI_INFO_NULL, NULL) && noted(session, MPI_ERR_ARG));
   MPI_Comm_group(all, &group);
