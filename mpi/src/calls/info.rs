@@ -36,7 +36,7 @@ pub fn info_free(info: &Cell<InfoHandle>) -> Result {
 }
 
 pub fn info_set(info: InfoHandle, key: &[u8], value: &[u8]) -> Result {
-    let (mut info, length, most) = (info.get()?, value.len(), MPI_MAX_INFO_VAL as usize - 1);
+    let (mut info, length, most) = (info.get()?, value.len(), MPI_MAX_INFO_VAL as usize);
     ensure!(length <= most, MPI_ERR_INFO_VALUE, "the value has {length} bytes; the limit is {most}");
     info.set(checked(key)?, value);
     Ok(())

@@ -105,6 +105,18 @@ static void attributes_follow_their_keys_callbacks(void) {
   atexit(finalize_has_deleted_the_attributes_of_self);
 }
 
+static void an_info_value_may_have_the_greatest_length(void) {
+  static char value[MPI_MAX_INFO_VAL + 1];
+  MPI_Info info;
+  memset(value, 'v', MPI_MAX_INFO_VAL), memset(text, '?', sizeof text);
+  CHECK(!MPI_Info_create(&info) && !MPI_Info_set(info, "long", value));
+  number = MPI_MAX_INFO_VAL;
+  CHECK(!MPI_Info_get_string(info, "long", &number, text, &flag) && number == sizeof value);
+  CHECK(!strcmp(text, value + 1) && text[MPI_MAX_INFO_VAL] == '?');
+  CHECK(!MPI_Info_get(info, "long", MPI_MAX_INFO_VAL, text, &flag) && !strcmp(text, value) && text[sizeof value] == '?');
+  MPI_Info_free(&info);
+}
+
 static void an_info_object_keeps_keys_in_order(void) {
   MPI_Info info, copy;
   MPI_Info_create(&info);
@@ -145,5 +157,6 @@ static void run(void) {
   groups_combine_and_make_communicators();
   attributes_follow_their_keys_callbacks();
   an_info_object_keeps_keys_in_order();
+  an_info_value_may_have_the_greatest_length();
   the_library_describes_itself();
 }
