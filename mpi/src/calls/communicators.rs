@@ -170,7 +170,8 @@ pub fn comm_set_info(comm: CommHandle, info: InfoHandle) -> Result {
 }
 
 pub fn comm_get_info(comm: CommHandle, used: &Cell<InfoHandle>) -> Result {
-    used.set(comm.get()?.hints.to_info().register()?);
+    let comm = comm.get()?;
+    used.set(comm.hints.to_info().with_memory_kinds(comm.session.as_deref()).register()?);
     Ok(())
 }
 

@@ -17,7 +17,7 @@ pub fn session_init(info: InfoHandle, handler: ErrhandlerHandle, new: &Cell<Sess
         })
     });
     let (asked, [.., highest]) = (asked.transpose()?, THREAD_LEVELS);
-    new.set(SessionHandle::open(asked.unwrap_or(highest).1, handler)?);
+    new.set(SessionHandle::open(asked.unwrap_or(highest).1, hints.granted_memory_kinds(), handler)?);
     if asked.is_none_or(|asked| asked == highest) {
         engine()?.declare_threads();
     }
@@ -31,7 +31,9 @@ pub fn session_finalize(session: &Cell<SessionHandle>) -> Result {
 }
 
 pub fn session_get_info(session: SessionHandle, used: &Cell<InfoHandle>) -> Result {
-    used.set(Info::from_iter([(THREAD_KEY, session.get()?.thread_level)]).with_memory_kinds().register()?);
+    let session = session.get()?;
+    let info = Info::from_iter([(THREAD_KEY, session.thread_level)]);
+    used.set(info.with_memory_kinds(Some(&session)).register()?);
     Ok(())
 }
 

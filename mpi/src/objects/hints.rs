@@ -28,6 +28,6 @@ impl Hints {
 
     pub fn to_info(&self) -> Info {
         let values = self.0.iter().map(|place| place.load(Relaxed).to_string());
-        ASSERTIONS.iter().zip(values).collect::<Info>().with_memory_kinds()
+        ASSERTIONS.iter().zip(values).collect()
     }
 }

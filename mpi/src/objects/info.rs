@@ -8,12 +8,16 @@ use tagrail::boot::Origin;
 use tagrail::engine::Engine;
 
 use super::registry::Registry;
+use super::session::Session;
 use super::{library, lock};
 use crate::abi::*;
 use crate::failure::{Result, ensure};
 
 static INFOS: Registry<Mutex<Info>, InfoHandle> = Registry::new("info object", MPI_ERR_INFO, MPI_INFO_NULL);
 static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| Mutex::new(Info::environment(Vec::new())));
+
+const KINDS_KEY: &str = "mpi_memory_alloc_kinds";
+const USUAL_KINDS: &str = "mpi,system";
 
 #[derive(Clone, Default)]
 pub struct Info(Vec<(Vec<u8>, Vec<u8>)>);
@@ -46,13 +50,32 @@ impl Info {
         ];
         let fits = |value: &Vec<u8>| (1..MPI_MAX_INFO_VAL as usize).contains(&value.len());
         let known = known.into_iter().filter_map(|(key, value)| Some((key, value.filter(fits)?)));
-        known.collect::<Self>().with_memory_kinds()
+        known.collect::<Self>().with_memory_kinds(None)
     }
 
-    /// Adds the kinds of memory that buffers may lie in.
-    pub fn with_memory_kinds(mut self) -> Self {
-        self.set(b"mpi_memory_alloc_kinds", b"mpi,system");
+    /// Adds the kinds of memory that buffers may lie in, in `session` or else in the world model.
+    pub fn with_memory_kinds(mut self, session: Option<&Session>) -> Self {
+        let kinds = session.map_or(USUAL_KINDS, |session| &session.memory_kinds);
+        self.set(KINDS_KEY.as_bytes(), kinds.as_bytes());
         self
+    }
+
+    /// The supported kinds of memory that these hints ask for, as they spell them, and the usual ones if they fit.
+    pub fn granted_memory_kinds(&self) -> String {
+        let is_supported = |kind: &&str| match kind.to_ascii_lowercase().split(':').collect::<Vec<_>>()[..] {
+            ["mpi", ref restrictors @ ..] => {
+                restrictors.iter().all(|it| ["alloc_mem", "win_allocate", "win_allocate_shared"].contains(it))
+            }
+            ref words => words == ["system"],
+        };
+        let asked = self.text(KINDS_KEY).unwrap_or_default().split(',').map(str::trim);
+        let mut kinds: Vec<_> = asked.filter(is_supported).collect();
+        for usual in USUAL_KINDS.split(',') {
+            if !kinds.contains(&usual) && kinds.join(",").len() + 1 + usual.len() < MPI_MAX_INFO_VAL as usize {
+                kinds.push(usual);
+            }
+        }
+        kinds.join(",")
     }
 
     /// A hint's value, less the blanks around it.

@@ -23,6 +23,7 @@ pub struct Session {
     pub engine: &'static Engine,
     pub handle: SessionHandle,
     pub thread_level: &'static str,
+    pub memory_kinds: String,
     pub handler: Mutex<Errhandler>,
     pub buffer: SendBuffer,
 }
@@ -41,9 +42,9 @@ pub fn process_set(engine: &Engine, name: &[u8]) -> Result<Group> {
 }
 
 impl SessionHandle {
-    pub fn open(thread_level: &'static str, handler: Errhandler) -> Result<Self> {
+    pub fn open(thread_level: &'static str, memory_kinds: String, handler: Errhandler) -> Result<Self> {
         let (engine, handler, buffer) = (library::enter(true)?, Mutex::new(handler), SendBuffer::new());
-        let session = |handle| Arc::new(Session { engine, handle, thread_level, handler, buffer });
+        let session = |handle| Arc::new(Session { engine, handle, thread_level, memory_kinds, handler, buffer });
         SESSIONS.insert_with(session).inspect_err(|_| _ = library::leave())
     }
 

@@ -58,7 +58,7 @@ impl Window {
         let memory = memory.filter(|memory| memory.bytes() > 0 || flavor == MPI_WIN_FLAVOR_CREATE);
         let (base, size) =
             memory.map_or((0, 0), |memory| (memory.start().expose_provenance(), memory.bytes() as i64));
-        let mut used = HINTS.into_iter().collect::<Info>().with_memory_kinds();
+        let mut used = HINTS.into_iter().collect::<Info>().with_memory_kinds(comm.session.as_deref());
         hints.get(NONCONTIGUOUS.as_bytes()).inspect(|value| used.set(NONCONTIGUOUS.as_bytes(), value));
         let handle = WINDOWS.insert_with(|handle| {
             Arc::new(Self {

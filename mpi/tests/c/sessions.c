@@ -29,6 +29,7 @@ static void open_session(void) {
   MPI_Info_create(&info), MPI_Info_set(info, "thread_level", "many");
   CHECK(MPI_Session_init(info, handler, &session) && noted(MPI_SESSION_NULL, MPI_ERR_INFO_VALUE));
   MPI_Info_set(info, "thread_level", "MPI_THREAD_FUNNELED");
+  MPI_Info_set(info, "mpi_memory_alloc_kinds", "system, gpu:device, mpi:win_allocate:alloc_mem,mpi:other,system:other");
   CHECK(!MPI_Session_init(info, handler, &session) && !MPI_Info_free(&info));
   MPI_Session_get_info(session, &info), MPI_Info_get(info, "thread_level", 98, text, &flag);
   CHECK(flag && !strcmp(text, "MPI_THREAD_FUNNELED"));
@@ -40,6 +41,19 @@ static void open_session(void) {
   left = (rank + size - 1) % size, right = (rank + 1) % size;
   FAILS(MPI_ERR_ERRHANDLER, "another kind", MPI_Comm_set_errhandler(all, handler));
   MPI_Errhandler_free(&handler), MPI_Group_free(&group);
+}
+
+static void its_objects_name_the_supported_kinds_of_memory(void) {
+  MPI_Info infos[3];
+  MPI_Win win;
+  char text[99];
+  MPI_Win_create_dynamic(MPI_INFO_NULL, all, &win);
+  MPI_Session_get_info(session, infos), MPI_Comm_get_info(all, infos + 1), MPI_Win_get_info(win, infos + 2);
+  for (int i = 0; i < 3; i++) {
+    MPI_Info_get(infos[i], "mpi_memory_alloc_kinds", 98, text, &flag), MPI_Info_free(infos + i);
+    CHECK(flag && !strcmp(text, "system,mpi:win_allocate:alloc_mem,mpi"));
+  }
+  MPI_Win_free(&win);
 }
 
 static void errors_go_to_the_sessions_handler(void) {
@@ -106,6 +120,7 @@ static void take_steps(void) {
       break;
     case 'x': steps++; return;
     default:
+      its_objects_name_the_supported_kinds_of_memory();
       errors_go_to_the_sessions_handler();
       buffered_sends_take_the_sessions_buffer();
       two_groups_make_an_intercommunicator();
