@@ -71,7 +71,8 @@ impl Info {
         let asked = self.text(KINDS_KEY).unwrap_or_default().split(',').map(str::trim);
         let mut kinds: Vec<_> = asked.filter(is_supported).collect();
         for usual in USUAL_KINDS.split(',') {
-            if !kinds.contains(&usual) && kinds.join(",").len() + 1 + usual.len() < MPI_MAX_INFO_VAL as usize {
+            if !kinds.contains(&usual) && kinds.join(",").len() + 1 + usual.len() < MPI_MAX_INFO_VAL as usize
+            {
                 kinds.push(usual);
             }
         }

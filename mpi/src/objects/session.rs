@@ -44,7 +44,8 @@ pub fn process_set(engine: &Engine, name: &[u8]) -> Result<Group> {
 impl SessionHandle {
     pub fn open(thread_level: &'static str, memory_kinds: String, handler: Errhandler) -> Result<Self> {
         let (engine, handler, buffer) = (library::enter(true)?, Mutex::new(handler), SendBuffer::new());
-        let session = |handle| Arc::new(Session { engine, handle, thread_level, memory_kinds, handler, buffer });
+        let session =
+            |handle| Arc::new(Session { engine, handle, thread_level, memory_kinds, handler, buffer });
         SESSIONS.insert_with(session).inspect_err(|_| _ = library::leave())
     }
 
