@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tagrail::checkpoint::{check_name, fault};
 use tagrail::datatype::Target;
-use tagrail::engine::{Engine, Hook, Moment, Pace};
+use tagrail::engine::{Hook, Moment, Pace};
 
 use super::*;
 use crate::objects::orphans;
@@ -35,14 +35,11 @@ pub fn start() -> Result {
     save(Pace::Background)
 }
 
-/// The engine, which must not take a freed receive for one that the program has yet to wait for.
-fn engine_at_rest() -> Result<&'static Engine> {
-    engine().inspect(|engine| orphans::release(engine, |orphan| orphan.is_receive))
-}
-
 fn save(pace: Pace) -> Result {
+    // The engine would take a freed receive for one that the program has yet to wait for.
+    orphans::release(engine()?, |orphan| orphan.is_receive);
     let regions = || Ok(lock(&REGIONS).iter().map(|(name, room)| (name.clone(), room.to_source())).collect());
-    Ok(engine_at_rest()?.checkpoint(pace, regions)?)
+    Ok(engine()?.checkpoint(pace, regions)?)
 }
 
 pub fn wait() -> Result {
@@ -51,7 +48,7 @@ pub fn wait() -> Result {
 
 pub fn restore(restored: &Flag) -> Result {
     restored.set(0);
-    if engine_at_rest()?.restore(|_| Ok(lock(&REGIONS).clone()))? {
+    if engine()?.restore(|_| Ok(lock(&REGIONS).clone()))? {
         restored.set(1);
         engine()?.announce_restart()?;
     }

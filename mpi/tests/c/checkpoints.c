@@ -55,6 +55,9 @@ static void save(MPI_Comm comm) {
   MPIX_Checkpoint_hooks("test", refuse, NULL, NULL, rank == size - 1 ? &calls : NULL);
   FAILS(MPI_ERR_IO, "the hook `test` failed", MPIX_Checkpoint());
 
+  /* A freed receive that has its message is no obstacle. */
+  MPI_Irecv(spare, 1, MPI_INT, rank, 6, WORLD, &pending), MPI_Request_free(&pending);
+  MPI_Send(&rank, 1, MPI_INT, rank, 6, WORLD);
   MPIX_Checkpoint_hooks("test", prepare, count, NULL, &calls);
   CHECK(!MPIX_Checkpoint() && calls == 11);
   late = 8;
