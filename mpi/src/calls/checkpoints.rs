@@ -9,6 +9,7 @@ use tagrail::datatype::Target;
 use tagrail::engine::{Hook, Moment, Pace};
 
 use super::*;
+use crate::objects::orphans;
 
 static REGIONS: Mutex<BTreeMap<String, Target>> = Mutex::new(BTreeMap::new());
 
@@ -35,6 +36,8 @@ pub fn start() -> Result {
 }
 
 fn save(pace: Pace) -> Result {
+    // The engine would take a freed receive for one that the program has yet to wait for.
+    orphans::release(engine()?, |orphan| orphan.is_receive);
     let regions = || Ok(lock(&REGIONS).iter().map(|(name, room)| (name.clone(), room.to_source())).collect());
     Ok(engine()?.checkpoint(pace, regions)?)
 }

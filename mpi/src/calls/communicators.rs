@@ -7,6 +7,7 @@ use tagrail::hardware::Resource;
 use super::*;
 use crate::objects::communicator::Communicator;
 use crate::objects::info::Info;
+use crate::objects::orphans;
 use crate::objects::session::process_set;
 use crate::objects::tracked::{Activity, Tracked};
 
@@ -147,6 +148,7 @@ pub fn comm_free(comm: &Cell<CommHandle>) -> Result {
 pub fn comm_disconnect(comm: &Cell<CommHandle>) -> Result {
     let old = comm.get().share()?;
     comm_free(comm)?;
+    orphans::wait(old.engine, |orphan| orphan.context == old.core.context());
     old.engine.wait(old.engine.start_collective(old.core.team().barrier())?)?;
     Ok(())
 }
@@ -168,7 +170,8 @@ pub fn comm_set_info(comm: CommHandle, info: InfoHandle) -> Result {
 }
 
 pub fn comm_get_info(comm: CommHandle, used: &Cell<InfoHandle>) -> Result {
-    used.set(comm.get()?.hints.to_info().register()?);
+    let comm = comm.get()?;
+    used.set(comm.hints.to_info().with_memory_kinds(comm.session.as_deref()).register()?);
     Ok(())
 }
 

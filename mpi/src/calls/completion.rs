@@ -71,15 +71,15 @@ impl Failures<'_> {
     #[cold]
     #[inline(never)]
     fn record(&mut self, position: usize, outcome: Result) {
+        let own = outcome.as_ref().err().map(|failure| codes::record("a request failed", failure));
         if let Some(status) = self.statuses.get(position) {
-            let code = outcome.as_ref().err().map(|failure| codes::record("a request failed", failure));
-            status.error.set(code.unwrap_or(MPI_SUCCESS));
+            status.error.set(own.unwrap_or(MPI_SUCCESS));
         }
         if let (None, Err(mut failure)) = (&self.first, outcome) {
             self.statuses.iter().take(position).for_each(|status| status.error.set(MPI_SUCCESS));
             // Programs compare with the class itself before they read statuses. Without any, the code names the cause.
             let code = if self.statuses.is_empty() { Code::Class } else { Code::Exact };
-            failure.0.code = code(MPI_ERR_IN_STATUS);
+            (failure.0.code, failure.0.request_code) = (code(MPI_ERR_IN_STATUS), own);
             self.first = Some(failure);
         }
     }
@@ -205,6 +205,8 @@ pub fn waitsome(
 ) -> Result {
     let (engine, requests) = (engine()?, list(&requests, count)?);
     let (indices, statuses) = (indices.cells(requests.len())?, statuses.statuses(requests.len())?);
+    // Requests that are complete already must not starve the others. The wait meets a failure again.
+    _ = engine.poll();
     deliver(block_on(engine, || some(engine, requests, Step::Take, indices, statuses))?, found)
 }
 
@@ -261,8 +263,9 @@ pub fn testsome<const KEEP: bool>(
 ) -> Result {
     let (engine, requests) = (engine()?, list(&requests, count)?);
     let (indices, statuses) = (indices.cells(requests.len())?, statuses.statuses(requests.len())?);
-    let outcome = try_twice(engine, || some(engine, requests, step(KEEP), indices, statuses))?;
-    deliver(outcome.unwrap_or((0, Ok(()))), found)
+    // As in `waitsome`.
+    let polled = engine.poll().map_err(Failure::from);
+    deliver(some(engine, requests, step(KEEP), indices, statuses)?.unwrap_or((0, polled)), found)
 }
 
 pub fn start(request: &Cell<RequestHandle>) -> Result {

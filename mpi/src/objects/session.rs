@@ -7,8 +7,8 @@ use tagrail::group::Group;
 
 use super::buffer::SendBuffer;
 use super::errhandler::Errhandler;
-use super::library;
 use super::registry::Registry;
+use super::{library, orphans};
 use crate::abi::*;
 use crate::failure::{Result, failure};
 
@@ -23,6 +23,7 @@ pub struct Session {
     pub engine: &'static Engine,
     pub handle: SessionHandle,
     pub thread_level: &'static str,
+    pub memory_kinds: String,
     pub handler: Mutex<Errhandler>,
     pub buffer: SendBuffer,
 }
@@ -41,9 +42,10 @@ pub fn process_set(engine: &Engine, name: &[u8]) -> Result<Group> {
 }
 
 impl SessionHandle {
-    pub fn open(thread_level: &'static str, handler: Errhandler) -> Result<Self> {
+    pub fn open(thread_level: &'static str, memory_kinds: String, handler: Errhandler) -> Result<Self> {
         let (engine, handler, buffer) = (library::enter(true)?, Mutex::new(handler), SendBuffer::new());
-        let session = |handle| Arc::new(Session { engine, handle, thread_level, handler, buffer });
+        let session =
+            |handle| Arc::new(Session { engine, handle, thread_level, memory_kinds, handler, buffer });
         SESSIONS.insert_with(session).inspect_err(|_| _ = library::leave())
     }
 
@@ -54,6 +56,7 @@ impl SessionHandle {
     pub fn close(self) -> Result {
         let session = self.get()?;
         session.buffer.detach(session.engine)?;
+        orphans::wait(session.engine, |orphan| orphan.session == self);
         SESSIONS.remove(self)?;
         library::leave()
     }

@@ -112,9 +112,12 @@ static void truncation_goes_to_the_handler_of_its_communicator(void) {
   for (int i = 0; i < 3; i++) MPI_Irecv(in + i, 1, MPI_INT, left, i, comm, requests + i);
   for (int i = 0; i < 3; i++) MPI_Send(two, 1 + i % 2, MPI_INT, right, i, comm);
   memset(statuses, 1, sizeof statuses);
-  CHECK(MPI_Waitall(3, requests, statuses) == MPI_ERR_IN_STATUS && handled_code == MPI_ERR_IN_STATUS);
+  CHECK(MPI_Waitall(3, requests, statuses) == MPI_ERR_IN_STATUS && handled_code == statuses[1].MPI_ERROR);
   CHECK(!statuses[0].MPI_ERROR && !statuses[2].MPI_ERROR && requests[1] == MPI_REQUEST_NULL);
   FAILS(MPI_ERR_TRUNCATE, "room for 4", statuses[1].MPI_ERROR);
+  MPI_Irecv(in, 0, MPI_INT, left, 0, comm, requests), MPI_Send(two, 1, MPI_INT, right, 0, comm);
+  FAILS(MPI_ERR_IN_STATUS, "room for 0", MPI_Waitall(1, requests, MPI_STATUSES_IGNORE));
+  FAILS(MPI_ERR_TRUNCATE, "room for 0", handled_code);
 
   int class, code, *last;
   MPI_Add_error_class(&class), MPI_Add_error_code(class, &code), MPI_Add_error_string(code, "our own");
@@ -122,7 +125,18 @@ static void truncation_goes_to_the_handler_of_its_communicator(void) {
   CHECK(!MPI_Comm_call_errhandler(comm, code));
   FAILS(class, "our own", handled_code);
   CHECK(!MPI_Remove_error_string(code) && !MPI_Remove_error_code(code) && !MPI_Remove_error_class(class));
-  MPI_Comm_free(&comm);
+
+  /* Requests keep the handler of a communicator that has been freed. */
+  MPI_Irecv(in, 0, MPI_INT, left, 0, comm, requests), MPI_Recv_init(in, 1, MPI_INT, left, 1, comm, requests + 1);
+  for (int i = 0; i < 2; i++) MPI_Send(two, 2, MPI_INT, right, i, comm);
+  MPI_Comm freed = comm;
+  MPI_Start(requests + 1), MPI_Comm_free(&comm);
+  for (int i = 0; i < 999; i++) MPI_Comm_dup(MPI_COMM_SELF, &comm), MPI_Comm_free(&comm);
+  for (int i = 0; i < 2; i++) {
+    FAILS(MPI_ERR_TRUNCATE, "8 bytes", code = MPI_Wait(requests + i, &status));
+    CHECK(handled_on == freed && handled_code == code);
+  }
+  MPI_Request_free(requests + 1);
 }
 
 static void run(void) {
