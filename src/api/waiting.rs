@@ -68,6 +68,8 @@ impl Communicator<'_> {
     /// none if none is active.
     #[doc(alias = "MPI_Waitsome")]
     pub fn wait_some(&self, requests: &[impl Pending]) -> Result<Vec<usize>> {
+        // Requests that have ended already must not starve the others. The wait meets a failure again.
+        _ = self.engine.step();
         self.wait_any(requests)?;
         Ok(finished(requests).collect())
     }

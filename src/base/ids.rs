@@ -59,6 +59,8 @@ impl ContextId {
     pub const CHECKPOINT: Self = Self(6);
     /// Where the threads that write one do so.
     pub const WRITERS: Self = Self(8);
+    /// Where the ranks wait for each other at the job's end.
+    pub const LEAVING: Self = Self(12);
     /// The lowest counter that no predefined context uses.
     pub const FIRST_COUNTER: u64 = 7;
     /// Every counter is below this.

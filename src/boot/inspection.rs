@@ -1,12 +1,13 @@
 //! How `tagrail run` asks a rank what it is waiting for.
 //!
 //! PMI lets only the rank speak first, so the rank hands the launcher one end of a second socket. Any packet on
-//! it is the question, and one packet is the answer: a line of the awaited ranks, with `*` for any, and the text.
+//! it is the question, and one packet is the answer, in JSON.
 
 use std::collections::BTreeSet;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
+use serde::{Deserialize, Serialize};
 
 /// The command of the PMI line that carries the socket. It gets no answer. A launcher that takes it has this key
 /// in its answer to `init`.
@@ -14,15 +15,18 @@ pub const INSPECT: &str = "inspect";
 /// A report is cut to these, which keeps it within a packet.
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_AWAITED: usize = 1024;
-const MAX_PACKET_BYTES: usize = 64 << 10;
+/// JSON takes up to 6 bytes for one.
+const MAX_PACKET_BYTES: usize = 128 << 10;
 
 /// A rank's answer.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     /// What is unfinished, in whole lines.
     pub text: String,
     /// The ranks that must act for those operations to end, with `None` for any.
     pub awaited: BTreeSet<Option<usize>>,
+    /// Whether the rank waits for all others to end too.
+    pub is_finalizing: bool,
 }
 
 /// The two ends.
@@ -55,21 +59,15 @@ impl Report {
             self.text.truncate(end.map_or(0, |end| end + 1));
             self.text += "  and more that does not fit here\n";
         }
-        let word = |peer: &Option<usize>| peer.map_or("* ".into(), |peer| format!("{peer} "));
-        let awaited: String = self.awaited.iter().take(MAX_AWAITED).map(word).collect();
-        send(socket, format!("{awaited}\n{}", self.text).as_bytes());
+        self.awaited = self.awaited.into_iter().take(MAX_AWAITED).collect();
+        send(socket, &serde_json::to_vec(&self).expect("it has no map"));
     }
 
     /// The answer, if one has come and makes sense.
     pub fn take(socket: BorrowedFd<'_>) -> Option<Self> {
         let mut packet = vec![0; MAX_PACKET_BYTES];
         let (length, _) = rustix::net::recv(socket, &mut packet[..], RecvFlags::DONTWAIT).ok()?;
-        let (awaited, text) = str::from_utf8(&packet[..length]).ok()?.split_once('\n')?;
-        let peer = |word: &str| if word == "*" { Some(None) } else { word.parse().ok().map(Some) };
-        Some(Self {
-            text: text.into(),
-            awaited: awaited.split_whitespace().map(peer).collect::<Option<_>>()?,
-        })
+        serde_json::from_slice(&packet[..length]).ok()
     }
 }
 
@@ -82,7 +80,7 @@ proptest::proptest! {
         use std::os::fd::AsFd;
         let (rank, launcher) = inspection_sockets().unwrap();
         let text = format!("{line}\n").repeat(lines);
-        Report { text: text.clone(), awaited: (0..ranks).map(Some).collect() }.answer(rank.as_fd());
+        Report { text: text.clone(), awaited: (0..ranks).map(Some).collect(), is_finalizing: false }.answer(rank.as_fd());
         let report = Report::take(launcher.as_fd()).unwrap();
         assert_eq!(report.awaited.len(), ranks.min(MAX_AWAITED));
         assert_eq!(report.text == text, text.len() <= MAX_TEXT_BYTES);

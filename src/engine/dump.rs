@@ -105,7 +105,7 @@ impl Core {
     }
 
     fn dump(&self) -> Dump {
-        Dump { rank: self.boot.rank().0 as usize, entries: self.entries(|_| true) }
+        Dump { rank: self.boot.rank().0 as usize, entries: self.entries(|context| !is_leaving(context)) }
     }
 
     /// What is unfinished in the contexts that are `wanted`.
@@ -151,8 +151,13 @@ impl Core {
             .iter()
             .filter(|entry| !matches!(entry.kind, Unfinished::Unexpected | Unfinished::Claimed));
         let awaited: BTreeSet<_> = waits.map(|entry| entry.peer).collect();
-        self.boot.report(Report { text: dump.to_string(), awaited });
+        let is_finalizing = self.entries(is_leaving).iter().any(|entry| entry.kind == Unfinished::Posted);
+        self.boot.report(Report { text: dump.to_string(), awaited, is_finalizing });
     }
+}
+
+fn is_leaving(context: ContextId) -> bool {
+    context == ContextId::LEAVING.collective()
 }
 
 impl fmt::Display for Dump {

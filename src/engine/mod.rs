@@ -46,9 +46,10 @@ pub use sharing::Sharing;
 pub use topologies::{Edges, Shape};
 pub use windows::{Flavor, Place, Window};
 
-use crate::base::{Error, ErrorKind, LANES, Peer, Result, Settings, lock};
+use crate::base::{ContextId, Error, ErrorKind, LANES, Peer, Result, Settings, lock};
 use crate::boot::Boot;
-use crate::comm::Contexts;
+use crate::comm::{Comm, Contexts, Members};
+use crate::group::Group;
 use crate::link::shm::Door;
 use crate::link::tcp::Switchboard;
 use crate::link::verbs::Adapter;
@@ -102,7 +103,9 @@ impl Engine {
         core.lanes.iter().try_for_each(|cell| cell.lock().tagged.check())?;
         // In the launcher's barrier a rank can fetch no card for a reply, and Slurm's PMIx gives up after 300 s.
         if !core.is_local {
-            self.await_all_ranks()?;
+            let members =
+                Members::within(Group::world(self.size()), self.me()).expect("a rank is in its job");
+            self.wait(self.start_collective(Comm::new(ContextId::LEAVING, members).team().barrier())?)?;
         }
         self.wait_until(|| Ok(core.lanes.iter().all(|cell| cell.lock().tagged.is_settled()).then_some(())))?;
         core.journal.close();
@@ -158,6 +161,11 @@ impl Engine {
     /// The memory that peers and adapters reach without a copy.
     pub fn heap(&self) -> &Arc<Heap> {
         &self.core.heap
+    }
+
+    /// A handle for one of the engine's own threads, which it does not keep alive.
+    fn without_threads(&self) -> Self {
+        Self { core: Arc::clone(&self.core), service: None.into(), wakers: None.into() }
     }
 
     fn stop_service(&self) {

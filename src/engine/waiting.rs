@@ -55,6 +55,12 @@ impl Engine {
         Ok(())
     }
 
+    /// The same, and never gives way: for a call that may have results already.
+    pub fn step(&self) -> Result<()> {
+        self.core.call_back();
+        self.core.poll_lanes(None).map(drop)
+    }
+
     /// Makes progress in each lane until `done` gives a value. `done` may call the engine.
     pub fn wait_until<T>(&self, mut done: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         let core = &*self.core;

@@ -42,8 +42,7 @@ impl Engine {
 
 impl Wakers {
     fn start(engine: &Engine) -> Result<Self> {
-        let engine =
-            Engine { core: Arc::clone(&engine.core), service: Mutex::default(), wakers: Mutex::default() };
+        let engine = engine.without_threads();
         let shared =
             Arc::new(Shared { engine, tasks: Mutex::new(Some(HashMap::new())), has_work: Condvar::new() });
         let own = Arc::clone(&shared);

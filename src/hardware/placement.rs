@@ -57,7 +57,9 @@ impl Policy {
 
     /// Whether ranks are bound only as far as that surely helps.
     fn is_automatic(&self) -> bool {
-        self.bind_to.is_none() && self.map_by.is_none() && self.cores_per_rank.is_none()
+        self.bind_to.is_none()
+            && self.map_by.is_none_or(|level| level == Level::Machine)
+            && self.cores_per_rank.is_none()
     }
 
     fn unit(&self) -> Level {

@@ -142,7 +142,7 @@ impl Access {
     /// If it fetches, but changes only the start of a target of `bytes`: an access that fetches all of that.
     /// The two share their result, so that one must end before this one starts.
     #[inline]
-    pub fn wider_fetch(&self, bytes: usize) -> Option<Self> {
+    pub(crate) fn wider_fetch(&self, bytes: usize) -> Option<Self> {
         let Self::Update { update, data, result: result @ Some(_) } = self else { return None };
         (update.has_data() && data.bytes() < bytes).then(|| Self::Update {
             update: Update { change: Change::Keep, element: update.element, reduction: None },

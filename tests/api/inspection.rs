@@ -81,6 +81,18 @@ fn a_hung_job_shows_who_waits_for_whom_at_its_timeout_and_on_quit() {
 }
 
 #[test]
+fn a_rank_that_finalizes_on_another_node_is_in_no_circle() {
+    let stuck = |world: &World| match world.rank() {
+        0 => world.from(1).receive(&mut [0u8]).map(drop),
+        _ => Ok(()),
+    };
+    Job::on_nodes(&[0, 1]).args(&["--timeout", "3"]).run_and_judge(stuck, |outcome| {
+        let waits = "rank 0 waits for rank 1\nrank 1 waits for all ranks to finalize\n";
+        assert!(outcome.output.contains(waits) && !outcome.output.contains("circle"), "{outcome:?}");
+    });
+}
+
+#[test]
 fn a_job_goes_on_after_the_dump_that_a_signal_asks_for() {
     let program = |world: &World| {
         if world.rank() == 0 {

@@ -99,6 +99,7 @@ fn a_bad_command_line_names_its_fault() {
         ("run -n 4000000000 true", 2, "at most 4194304 ranks"),
         ("ulimit -n 100; run -n 100 true", 2, "ulimit -Hn"),
         ("run --bindto core true", 2, "did you mean --bind-to?"),
+        ("run --rankfile ranks true", 2, "--placement takes a file"),
         ("run --bind-to cores true", 2, "did you mean core?"),
         ("run --cpus-per-rank 100000 true", 2, "cannot have 100000 cores"),
         ("run --tag-output=no true", 2, "takes no value"),

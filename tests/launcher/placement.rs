@@ -47,6 +47,7 @@ fn ranks_are_dealt_and_bound_as_asked() {
         (Some(Package), None, None, None, "0-7 8-15 0-7"),
         (Some(Numa), Some(Core), None, None, "0-7 0-7 0-7"),
         (None, Some(L3), None, None, "0-3 4-7 8-11"),
+        (None, Some(Level::Machine), Some(3), None, "0-1 2-3 4-5"),
         (Some(Thread), None, None, None, "0 1 2"),
         (None, None, None, Some(2), "0-3 4-7 8-11"),
         (None, None, None, Some(4), "0-7 8-15 0-7"),

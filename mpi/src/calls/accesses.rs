@@ -144,9 +144,6 @@ impl Aim {
                 "the displacement is {displacement}, but it cannot be negative"
             );
             let place = engine::Place { rank: target(rank)?, displacement, count, datatype: self.layout()? };
-            if let Some(fetch) = access.wider_fetch(count.saturating_mul(place.datatype.size())) {
-                window.engine.await_errand(window.engine.access(&window.core, place, fetch, true)?)?;
-            }
             started = window.engine.access(&window.core, place, access, request.is_some())?;
         }
         request.inspect(|place| place.set(request::started(started, win.cast())));

@@ -36,10 +36,13 @@ pub fn start() -> Result {
 }
 
 fn save(pace: Pace) -> Result {
-    // The engine would take a freed receive for one that the program has yet to wait for.
-    orphans::release(engine()?, |orphan| orphan.is_receive);
-    let regions = || Ok(lock(&REGIONS).iter().map(|(name, room)| (name.clone(), room.to_source())).collect());
-    Ok(engine()?.checkpoint(pace, regions)?)
+    let engine = engine()?;
+    let regions = || {
+        // The engine would take a freed request for one that the program has yet to wait for.
+        orphans::sweep(engine);
+        Ok(lock(&REGIONS).iter().map(|(name, room)| (name.clone(), room.to_source())).collect())
+    };
+    Ok(engine.checkpoint(pace, regions)?)
 }
 
 pub fn wait() -> Result {

@@ -206,7 +206,7 @@ pub fn waitsome(
     let (engine, requests) = (engine()?, list(&requests, count)?);
     let (indices, statuses) = (indices.cells(requests.len())?, statuses.statuses(requests.len())?);
     // Requests that are complete already must not starve the others. The wait meets a failure again.
-    _ = engine.poll();
+    _ = engine.step();
     deliver(block_on(engine, || some(engine, requests, Step::Take, indices, statuses))?, found)
 }
 
@@ -264,8 +264,9 @@ pub fn testsome<const KEEP: bool>(
     let (engine, requests) = (engine()?, list(&requests, count)?);
     let (indices, statuses) = (indices.cells(requests.len())?, statuses.statuses(requests.len())?);
     // As in `waitsome`.
-    let polled = engine.poll().map_err(Failure::from);
-    deliver(some(engine, requests, step(KEEP), indices, statuses)?.unwrap_or((0, polled)), found)
+    _ = engine.step();
+    let outcome = try_twice(engine, || some(engine, requests, step(KEEP), indices, statuses))?;
+    deliver(outcome.unwrap_or((0, Ok(()))), found)
 }
 
 pub fn start(request: &Cell<RequestHandle>) -> Result {

@@ -65,8 +65,8 @@ pub fn session_get_pset_info(session: SessionHandle, name: &[u8], new: &Cell<Inf
 
 pub fn group_from_session_pset(session: SessionHandle, name: &[u8], new: &Cell<GroupHandle>) -> Result {
     let session = session.get()?;
-    let members = process_set(session.engine, name);
-    new.set(members.map_or(Ok(MPI_GROUP_NULL), |members| GroupHandle::register(members, Some(session)))?);
+    new.set(MPI_GROUP_NULL);
+    new.set(GroupHandle::register(process_set(session.engine, name)?, Some(session))?);
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::hint::cold_path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use tagrail::base::{ContextId, Peer};
 use tagrail::comm::Comm;
@@ -18,7 +18,7 @@ use super::buffer::{self, SendBuffer};
 use super::errhandler::Errhandler;
 use super::hints::Hints;
 use super::info::Info;
-use super::registry::{Registry, Shortcuts};
+use super::registry::{Registry, STALE_FREES, Shortcuts};
 use super::session::Session;
 use super::{library, lock};
 use crate::abi::*;
@@ -30,9 +30,7 @@ static SHORTCUTS: Shortcuts<Communicator> = Shortcuts::new();
 static WORLD: OnceLock<Arc<Communicator>> = OnceLock::new();
 static SELF: OnceLock<Arc<Communicator>> = OnceLock::new();
 /// The communicators that were freed last, newest first. Requests hold no count on theirs, which keeps them cheap.
-static FREED: Mutex<VecDeque<Legacy>> = Mutex::new(VecDeque::new());
-/// For so many frees, a handle is not given out again.
-const FREED_KEPT: usize = 1000;
+static FREED: RwLock<VecDeque<Legacy>> = RwLock::new(VecDeque::new());
 
 /// What a request needs of its communicator, which it may outlive.
 #[derive(Clone)]
@@ -324,7 +322,7 @@ impl CommHandle {
     /// `None` if it is no communicator, or was freed long ago.
     pub fn legacy(self) -> Option<Legacy> {
         // The lock keeps another thread from freeing it meanwhile.
-        let freed = lock(&FREED);
+        let freed = FREED.read().unwrap_or_else(PoisonError::into_inner);
         let remembered = || self.payload().and_then(|_| freed.iter().find(|it| it.handle == self).cloned());
         self.local().ok().map(Communicator::legacy).or_else(remembered)
     }
@@ -336,8 +334,8 @@ impl CommHandle {
         }
         let comm = self.share_local()?;
         comm.close()?;
-        let mut freed = lock(&FREED);
-        freed.truncate(FREED_KEPT - 1);
+        let mut freed = FREED.write().unwrap_or_else(PoisonError::into_inner);
+        freed.truncate(STALE_FREES - 1);
         freed.push_front(comm.legacy());
         SHORTCUTS.remove(self);
         COMMUNICATORS.remove(self).map(drop)

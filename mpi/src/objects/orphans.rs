@@ -18,16 +18,22 @@ struct List {
     sweep_at: usize,
 }
 
+impl List {
+    fn sweep(&mut self, engine: &Engine) {
+        self.orphans.retain(|orphan| matches!(engine.take(orphan.request), Ok(None)));
+        self.sweep_at = 2 * self.orphans.len() + 16;
+    }
+}
+
 pub struct Orphan {
     request: Request,
-    pub is_receive: bool,
     pub context: ContextId,
     /// Null in the world model.
     pub session: SessionHandle,
 }
 
 /// Takes over a request of `comm`. Nobody hears how it ends.
-pub fn adopt(engine: &Engine, request: Request, comm: CommHandle, is_receive: bool) -> Result {
+pub fn adopt(engine: &Engine, request: Request, comm: CommHandle) -> Result {
     match engine.take(request) {
         Ok(None) => {}
         Err(error) if error.kind() == ErrorKind::Request => return Err(error.into()),
@@ -37,11 +43,15 @@ pub fn adopt(engine: &Engine, request: Request, comm: CommHandle, is_receive: bo
     let Some(comm) = comm.legacy() else { return Ok(engine.release(request)?) };
     let mut list = lock(&LISTS[comm.context.lane().index()]);
     if list.orphans.len() >= list.sweep_at {
-        list.orphans.retain(|orphan| matches!(engine.take(orphan.request), Ok(None)));
-        list.sweep_at = 2 * list.orphans.len() + 16;
+        list.sweep(engine);
     }
-    list.orphans.push(Orphan { request, is_receive, context: comm.context, session: comm.session });
+    list.orphans.push(Orphan { request, context: comm.context, session: comm.session });
     Ok(())
+}
+
+/// Drops those that have ended.
+pub fn sweep(engine: &Engine) {
+    LISTS.iter().for_each(|list| lock(list).sweep(engine));
 }
 
 /// Waits for those that `is_meant`.

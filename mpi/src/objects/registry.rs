@@ -14,9 +14,10 @@ use crate::failure::{Failure, Result, ensure, failure};
 
 /// A payload is a slot's generation above its index.
 const INDEX_BITS: u32 = 22;
-/// A freed slot waits behind this many others. With the generation, a stale handle so stays invalid for
-/// a thousand frees.
+/// A freed slot waits behind this many others.
 const RESTING_SLOTS: usize = 64;
+/// For so many frees, a handle is not given out again.
+pub const STALE_FREES: usize = RESTING_SLOTS << (PAYLOAD_BITS - INDEX_BITS);
 const VACANT: u32 = u32::MAX;
 
 /// What a registry says of a bad handle.

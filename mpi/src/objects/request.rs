@@ -280,10 +280,7 @@ pub fn free(engine: &Engine, handle: &Cell<RequestHandle>) -> Result {
         was_recalled(receipt, Step::Take);
     }
     let outcome = match direct_bits(handle.get()) {
-        Some(bits) => {
-            let (comm, source) = note_of(bits);
-            orphans::adopt(engine, Request::from_bits(bits), comm, source != MPI_UNDEFINED)
-        }
+        Some(bits) => orphans::adopt(engine, Request::from_bits(bits), note_of(bits).0),
         None => tracked(handle.get())?.map_or(Ok(()), |_| Tracked::free(engine, handle.get())),
     };
     handle.set(MPI_REQUEST_NULL);

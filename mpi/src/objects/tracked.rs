@@ -241,7 +241,6 @@ impl Tracked {
             operation.abandon(engine);
         }
         let Some(activity) = lock(&tracked.activity).take() else { return Ok(()) };
-        let adopt = |request| orphans::adopt(engine, request, tracked.comm, Some(request) != activity.send);
-        activity.requests().try_for_each(adopt)
+        activity.requests().try_for_each(|request| orphans::adopt(engine, request, tracked.comm))
     }
 }

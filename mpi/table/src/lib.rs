@@ -64,7 +64,7 @@ pub fn unbuilt_page() -> String {
     let mut page = String::from(
         "# MPI functions that are not built\n\n\
          Each of these exists in the library, with its `PMPI_` and `_c` forms, so that programs link and load.\n\
-         A call raises `MPI_ERR_UNSUPPORTED_OPERATION` with the function's name.\n\
+         A call raises `MPI_ERR_UNSUPPORTED_OPERATION` with the function's name; an `MPI_T_` call only returns it.\n\
          `cargo run -p tagrail-mpi-table unbuilt > docs/mpi-unbuilt.md` rewrites this page.\n",
     );
     let table = Table::new(Abi::Mpich);

@@ -10,6 +10,14 @@ static int prepare(void *state) { return ++*(int *)state, MPIX_Checkpoint_protec
 static int count(void *state) { return *(int *)state += 10, MPI_SUCCESS; }
 static int refuse(void *state) { return state ? MPI_ERR_OTHER : MPI_SUCCESS; }
 
+static int free_a_receive(void *state) {
+  MPI_Request request;
+  (void)state;
+  MPI_Irecv(spare + 1, 1, MPI_INT, left, 7, WORLD, &request), MPI_Request_free(&request);
+  MPI_Barrier(WORLD);
+  return MPI_Send(&rank, 1, MPI_INT, right, 7, WORLD);
+}
+
 static void receive_all(MPI_Comm comm) {
   static int got[LONG];
   MPI_Status status;
@@ -59,6 +67,7 @@ static void save(MPI_Comm comm) {
   MPI_Irecv(spare, 1, MPI_INT, rank, 6, WORLD, &pending), MPI_Request_free(&pending);
   MPI_Send(&rank, 1, MPI_INT, rank, 6, WORLD);
   MPIX_Checkpoint_hooks("test", prepare, count, NULL, &calls);
+  MPIX_Checkpoint_hooks("freeing", free_a_receive, NULL, NULL, NULL);
   CHECK(!MPIX_Checkpoint() && calls == 11);
   late = 8;
   CHECK(!MPIX_Checkpoint_start());

@@ -59,7 +59,8 @@ static void its_objects_name_the_supported_kinds_of_memory(void) {
 static void errors_go_to_the_sessions_handler(void) {
   MPI_Group group, none;
   MPI_Info info;
-  CHECK(!MPI_Group_from_session_pset(session, "mpi://MOON", &none) && none == MPI_GROUP_NULL);
+  FAILS(MPI_ERR_ARG, "no process set", MPI_Group_from_session_pset(session, "mpi://MOON", &none));
+  CHECK(noted(session, MPI_ERR_ARG) && none == MPI_GROUP_NULL);
   FAILS(MPI_ERR_ARG, "no process set", MPI_Session_get_pset_info(session, "mpi://MOON", &info));
   CHECK(noted(session, MPI_ERR_ARG));
   CHECK(MPI_Session_get_num_psets(session, MPI_INFO_NULL, NULL) && noted(session, MPI_ERR_ARG));

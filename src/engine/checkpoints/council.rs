@@ -87,10 +87,3 @@ impl<'a> Council<'a> {
         told.map_err(|(kind, message)| Error::new(kind, message))
     }
 }
-
-impl Engine {
-    /// A barrier that no collective of the program can match.
-    pub(in crate::engine) fn await_all_ranks(&self) -> Result<()> {
-        Council::of_program(self).run(Collective::Barrier)
-    }
-}

@@ -34,7 +34,7 @@ struct Draft {
 }
 
 impl Engine {
-    /// Saves the `regions`, which are asked for after the hooks have prepared, and all unreceived messages.
+    /// Saves the `regions`, which are asked for once the messages stand still, and all unreceived messages.
     pub fn checkpoint(
         &self,
         pace: Pace,
@@ -42,13 +42,13 @@ impl Engine {
     ) -> Result<()> {
         // As at a fork, the newest hook prepares first: it may rest on the older ones.
         let hooks = self.core.checkpoints.hooks();
-        let regions = run_hooks(hooks.iter().rev(), Moment::Prepare).and_then(|()| regions());
+        let prepared = run_hooks(hooks.iter().rev(), Moment::Prepare);
         let earlier = self.await_checkpoint();
-        let saved = self.save(pace, regions);
+        let saved = self.save(pace, || prepared.and_then(|()| regions()));
         saved.and(Council::of_program(self).agree(run_hooks(hooks.iter(), Moment::Continue).and(earlier)))
     }
 
-    fn save(&self, pace: Pace, regions: Result<BTreeMap<String, Source>>) -> Result<()> {
+    fn save(&self, pace: Pace, regions: impl FnOnce() -> Result<BTreeMap<String, Source>>) -> Result<()> {
         let (checkpoints, council) = (&self.core.checkpoints, Council::of_program(self));
         let mut turn = checkpoints.take_turn()?;
         let mut store = lock(&checkpoints.store);
@@ -57,6 +57,7 @@ impl Engine {
             .clone()
             .map_or(Ok(()), |error| Err(error.about("no checkpoint is taken after a failed restore")))?;
         self.stand_still()?;
+        let regions = regions();
         let mut contents = Contents { rank: self.me().0, ..Contents::default() };
         let (checked, held) =
             (self.checkpoint_path().and(self.check_standstill()), self.list_messages(&mut contents));
@@ -116,7 +117,7 @@ impl Engine {
         council.agree(copied).inspect_err(|_| store.abandon(generation))?;
         drop(store);
         let (outcome, awaited) = mpsc::channel();
-        let engine = Self { core: Arc::clone(&self.core), service: None.into(), wakers: None.into() };
+        let engine = self.without_threads();
         tagrail_sys::thread::run_apart("tagrail-save", move || {
             let (council, mut store) = (Council::of_writers(&engine), lock(&engine.core.checkpoints.store));
             _ = outcome

@@ -68,6 +68,9 @@ impl Engine {
     ) -> Result<Option<Request>> {
         let Place { rank, displacement, count, datatype } = place;
         let (seat, footprint) = (window.seat(rank)?, Footprint::new(count, datatype)?);
+        if let Some(fetch) = access.wider_fetch(footprint.bytes()) {
+            self.await_errand(self.access(window, place, fetch, true)?)?;
+        }
         let access = access.fit(footprint.bytes())?;
         self.require_epoch(window, rank)?;
         if access.bytes() == 0 {

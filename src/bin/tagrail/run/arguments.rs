@@ -70,8 +70,12 @@ fn look_up(word: &OsStr) -> Parsed<(Action, Option<&OsStr>)> {
         (None, Some(action)) if value.is_none() => Ok((action, Some(name[stem.len()..].as_ref()))),
         _ => {
             let known = FLAGS.iter().flat_map(|flag| flag.0.split_whitespace());
-            let good = dashed(nearest(name.trim_start_matches('-'), known));
-            Err(format!("unknown flag {}; did you mean {good}? --help lists them", word.display()))
+            let advice = match name.trim_start_matches('-') {
+                "rankfile" | "rf" => "--placement takes a file from `tagrail map` instead".into(),
+                "app" | "configfile" => "name the programs on the command line, parted by `:`".into(),
+                name => format!("did you mean {}? --help lists them", dashed(nearest(name, known))),
+            };
+            Err(format!("unknown flag {}; {advice}", word.display()))
         }
     }
 }

@@ -30,6 +30,7 @@ pub fn describe(ranks: &[Rank], server: &Server) -> Option<String> {
             (_, Stage::Silent) => "has not initialized".into(),
             (_, Stage::Finalized) => "has finalized".into(),
             (Some(report), _) if !report.awaited.is_empty() => format!("waits for {}", list(report)),
+            (Some(report), _) if report.is_finalizing => "waits for all ranks to finalize".into(),
             (_, Stage::InBarrier) => "waits for all ranks to initialize or to finalize".into(),
             (Some(_), _) => "waits for no message".into(),
             (None, _) => "does not answer; it may be stopped".to_owned(),
