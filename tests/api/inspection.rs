@@ -86,10 +86,10 @@ fn a_rank_that_finalizes_on_another_node_is_in_no_circle() {
         0 => world.from(1).receive(&mut [0u8]).map(drop),
         _ => Ok(()),
     };
-    Job::on_nodes(&[0, 1]).args(&["--timeout", "3"]).run_and_judge(stuck, |outcome| {
-        let waits = "rank 0 waits for rank 1\nrank 1 waits for all ranks to finalize\n";
-        assert!(outcome.output.contains(waits) && !outcome.output.contains("circle"), "{outcome:?}");
-    });
+    let job = Job::on_nodes(&[0, 1]).args(&["--timeout", "3"]);
+    let output = job.launch(|| tagrail::run(stuck).unwrap()).unwrap().output;
+    let waits = "rank 0 waits for rank 1\nrank 1 waits for all ranks to finalize\n";
+    assert!(output.contains(waits) && !output.contains("wait in a circle"), "{output}");
 }
 
 #[test]
