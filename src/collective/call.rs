@@ -16,6 +16,7 @@ pub const ROOT_BESIDE: u32 = u32::MAX - 1;
 /// empty. Buffers stay on loan until it ends; it cannot be cancelled.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "a rank gives `data`, and gets its result in `into`")]
+#[repr(u8)] // A tag in a field's niche would keep the compiler from seeing which one a call has made.
 pub enum Collective {
     /// Ends on no rank before all have started it.
     Barrier,

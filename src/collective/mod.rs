@@ -29,5 +29,5 @@ pub use fold::Call;
 pub use neighbours::{Exchange, Gift, Routes};
 pub use runner::Runner;
 pub use schedule::{Schedule, Team};
-pub use shared::{Circle, Pass, Posted};
+pub use shared::{Brief, Circle, Halt, Pass, Posted};
 pub use venue::{Home, Venue};

@@ -93,18 +93,14 @@ impl Venue {
         Ok(schedule)
     }
 
-    /// The circle in which the `team`'s next collective can run here and now, with no schedule, if there is one.
-    /// The caller must then run it.
+    /// The circle in which the `team`'s next collective can run here and now, with no schedule, if there is one
+    /// that `is_fit`. The caller must then run it.
     #[inline(always)]
-    pub fn admit(&self, team: Team, collective: &Collective) -> Result<Option<&Circle>> {
-        match self.circle(collective) {
-            Some(circle) if self.ended.load(Acquire) == self.begun.load(Relaxed) => {
-                collective.check(team.rank, team.size(), None)?;
-                team.count();
-                Ok(Some(circle))
-            }
-            _ => Ok(None),
-        }
+    pub fn admit(&self, team: Team, is_fit: impl FnOnce(&Circle) -> bool) -> Option<&Circle> {
+        let circle = self.flat.get()?;
+        (self.ended.load(Acquire) == self.begun.load(Relaxed) && is_fit(circle)).then_some(())?;
+        team.count();
+        Some(circle)
     }
 
     /// The rest of a collective that was admitted, for a runner to go on with.

@@ -33,9 +33,8 @@ impl Comm {
 
     /// See [`Venue::admit`].
     #[inline(always)]
-    pub fn admit(&self, collective: &Collective) -> Result<Option<&Circle>> {
-        let Some(venue) = self.venue.get() else { return Ok(None) };
-        venue.admit(self.team(), collective)
+    pub fn admit(&self, is_fit: impl FnOnce(&Circle) -> bool) -> Option<&Circle> {
+        self.venue.get()?.admit(self.team(), is_fit)
     }
 
     /// Where its collectives take place.

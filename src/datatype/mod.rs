@@ -18,6 +18,7 @@ mod walk;
 pub use array::{Distribution, Order};
 pub use element::Element;
 pub use layout::{Contents, Datatype};
+pub(crate) use reduction::Predefined;
 pub use reduction::{Operation, Operator, Reduction, UserFunction};
 pub use sketch::Footprint;
 pub use span::{Source, Target};

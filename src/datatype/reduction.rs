@@ -81,8 +81,35 @@ pub struct Reduction(Form);
 
 #[derive(Clone)]
 enum Form {
-    Kernel { kernel: Kernel, element_size: usize },
+    Kernel(Predefined),
     User { function: UserFunction, datatype: Datatype },
+}
+
+/// A reduction by a predefined operator, which owns nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Predefined {
+    kernel: Kernel,
+    element_size: usize,
+}
+
+impl Predefined {
+    /// As [`Reduction::combine`], unless an operand lies askew of `out`. Says whether it did.
+    #[inline(always)]
+    pub fn combine(self, left: Region, right: Region, out: Region) -> bool {
+        assert!(left.bytes() == out.bytes() && right.bytes() == out.bytes());
+        let is_fit = !is_askew(left, out) && !is_askew(right, out);
+        if is_fit {
+            // SAFETY: all three are on loan for that length, and `out` is an operand or apart from it.
+            unsafe { (self.kernel)(left.start(), right.start(), out.start(), out.bytes()) };
+        }
+        is_fit
+    }
+}
+
+impl From<Predefined> for Reduction {
+    fn from(predefined: Predefined) -> Self {
+        Self(Form::Kernel(predefined))
+    }
 }
 
 impl fmt::Debug for Reduction {
@@ -108,7 +135,7 @@ impl Reduction {
     #[inline(always)]
     pub(crate) fn of_elements(operator: Operator, element: Option<Element>) -> Result<Self> {
         match element.and_then(|element| kernels::find(operator, element)) {
-            Some((kernel, element_size)) => Ok(Self(Form::Kernel { kernel, element_size })),
+            Some((kernel, element_size)) => Ok(Self(Form::Kernel(Predefined { kernel, element_size }))),
             None => Err(operator.refusal(element)),
         }
     }
@@ -117,7 +144,7 @@ impl Reduction {
     #[inline(always)]
     pub fn unit(&self) -> usize {
         match &self.0 {
-            Form::Kernel { element_size, .. } => *element_size,
+            Form::Kernel(predefined) => predefined.element_size,
             Form::User { datatype, .. } => datatype.size().max(1),
         }
     }
@@ -126,6 +153,11 @@ impl Reduction {
     #[inline(always)]
     pub fn calls_program(&self) -> bool {
         matches!(self.0, Form::User { .. })
+    }
+
+    #[inline(always)]
+    pub(crate) fn predefined(&self) -> Option<Predefined> {
+        if let Form::Kernel(predefined) = self.0 { Some(predefined) } else { None }
     }
 
     /// Sets `right` to `left op right`.
@@ -141,14 +173,10 @@ impl Reduction {
     /// Sets `out` to `left op right`. All are equally long.
     #[inline(always)]
     pub(crate) fn combine(&self, left: &Source, right: &Source, out: &Target) -> Result<()> {
-        let bytes = out.bytes();
-        assert!(left.bytes() == bytes && right.bytes() == bytes);
         match (&self.0, left.region(), right.region(), out.region()) {
-            (Form::Kernel { kernel, .. }, Some(left), Some(right), Some(out))
-                if !is_askew(left, out) && !is_askew(right, out) =>
+            (Form::Kernel(predefined), Some(left), Some(right), Some(out))
+                if predefined.combine(left, right, out) =>
             {
-                // SAFETY: all three are on loan for `bytes`, and `out` is an operand or apart from it.
-                unsafe { kernel(left.start(), right.start(), out.start(), bytes) };
                 Ok(())
             }
             _ => self.combine_elsewhere(left, right, out),
@@ -158,9 +186,10 @@ impl Reduction {
     #[inline(never)]
     fn combine_elsewhere(&self, left: &Source, right: &Source, out: &Target) -> Result<()> {
         let bytes = out.bytes();
+        assert!(left.bytes() == bytes && right.bytes() == bytes);
         match (&self.0, left.region(), out.region()) {
             _ if bytes == 0 => {}
-            (Form::Kernel { .. }, ..) => Target::briefly(bytes, |packed| {
+            (Form::Kernel(_), ..) => Target::briefly(bytes, |packed| {
                 packed.copy_from(left);
                 Target::briefly(bytes, |result| {
                     result.copy_from(right);

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Core, Engine, Lane, Request};
 use crate::base::Result;
-use crate::collective::{Circle, Collective, Pass, Posted, Schedule};
+use crate::collective::{Brief, Circle, Collective, Pass, Posted, Schedule};
 use crate::comm::Comm;
 
 impl Engine {
@@ -33,21 +33,31 @@ impl Engine {
     /// Runs a collective to its end. In shared memory that takes no lock, no request and no schedule.
     #[inline(always)]
     pub fn collect(&self, comm: &Comm, collective: Collective) -> Result<()> {
-        let Some(circle) = comm.admit(&collective)? else {
-            return self.collect_in_lane(comm, collective, None);
-        };
-        let mut posted = Posted::default();
-        if circle
-            .run_briefly(&collective, &mut posted, |note| self.core.wait_awake(move || note.is_posted()))
-            .is_err()
+        // All looks at the collective come before the first atomic load, while the compiler knows what it holds.
+        let is_even = !collective.is_uneven();
+        if let Some(brief) = Brief::checked(comm.rank(), comm.size(), &collective)
+            && let Some(circle) = comm.admit(|_| true)
         {
-            return self.collect_in_rounds(comm, circle, collective, posted);
+            let mut posted = Posted::default();
+            if brief.run(circle, &mut posted, |note| self.core.wait_awake(move || note.is_posted())).is_err()
+            {
+                return self.collect_in_rounds(comm, circle, collective, posted);
+            }
+            if is_even {
+                // Even blocks of plain memory own nothing.
+                std::mem::forget(collective);
+            }
+            return Ok(());
         }
-        if !collective.is_uneven() {
-            // Even blocks of plain memory own nothing.
-            std::mem::forget(collective);
+        self.collect_otherwise(comm, collective)
+    }
+
+    #[inline(never)]
+    fn collect_otherwise(&self, comm: &Comm, collective: Collective) -> Result<()> {
+        match comm.admit(|circle| circle.takes(&collective)) {
+            Some(circle) => self.collect_in_rounds(comm, circle, collective, Posted::default()),
+            None => self.collect_in_lane(comm, collective, None),
         }
-        Ok(())
     }
 
     #[inline(never)]

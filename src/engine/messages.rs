@@ -1,5 +1,7 @@
 //! Sends, receives, probes and their requests.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::Engine;
 use crate::base::{LANES, LaneId, Result};
 use crate::datatype::{Source, Target};
@@ -115,10 +117,18 @@ impl Engine {
 
     #[inline(never)]
     fn receive_any(&self, pattern: Pattern, into: Target) -> Result<Status> {
-        if let Some(status) = into.plain().and_then(|into| self.receive_in_crowd(pattern, into)) {
+        if self.core.is_crowded.load(Relaxed)
+            && let Some(status) = into.plain().and_then(|into| self.receive_in_crowd(pattern, into))
+        {
             return Ok(status);
         }
         let (cell, mut lane) = self.core.enter(pattern.context.lane())?;
+        if let Some(into) = into.plain()
+            && let Some(status) = lane.tagged.receive_waiting(pattern, into)
+        {
+            self.core.leave(cell, &mut lane);
+            return Ok(status);
+        }
         let id = lane.tagged.post_receive(pattern, into);
         self.core.wait_for(cell, lane, id)
     }

@@ -14,6 +14,14 @@ use crate::memory::Region;
 /// A longer message would not stay in the core's cache between its two copies.
 const CROSSING_BYTES: usize = 128 << 10;
 
+/// Stores a message, if it fits.
+#[inline(always)]
+fn fill(into: Region, from: Envelope, data: &[u8]) -> Option<Status> {
+    (data.len() <= into.bytes()).then_some(())?;
+    into.write(0, data);
+    Some(Status::of(from, data.len(), data.len()))
+}
+
 impl<L: Link> Tagged<L> {
     /// Sends a short message to a neighbour in standard mode, and gives its serial number.
     #[inline(always)]
@@ -72,10 +80,8 @@ impl<L: Link> Tagged<L> {
             #[inline(always)]
             |head, payload| {
                 let from = Envelope { peer, context: state.contexts_in.of(head), tag: head.tag };
-                (Kind::Whole.is(head) && pattern.fits(&from) && payload.len() <= into.bytes())
-                    .then_some(())?;
-                into.write(0, payload);
-                Some(Status::of(from, payload.len(), payload.len()))
+                (Kind::Whole.is(head) && pattern.fits(&from)).then_some(())?;
+                fill(into, from, payload)
             },
         )?;
         state.received.count(status.length);
@@ -83,6 +89,19 @@ impl<L: Link> Tagged<L> {
             self.state.peers.pay(peer);
             self.resume();
         }
+        Some(status)
+    }
+
+    /// Takes a short message that is waiting, with no request.
+    #[inline(always)]
+    pub fn receive_waiting(&mut self, pattern: Pattern, into: Region) -> Option<Status> {
+        let place = self.state.matcher.find_message(&pattern)?;
+        let status = self.state.take_short(
+            place,
+            #[inline(always)]
+            |_, from, data| fill(into, from, data),
+        )?;
+        self.follow_up();
         Some(status)
     }
 

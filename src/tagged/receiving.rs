@@ -3,7 +3,7 @@
 use super::budget::cost;
 use super::peers::Job;
 use super::queue::Place;
-use super::requests::{RequestId, Status};
+use super::requests::{RequestId, Requests, Status};
 use super::wire::{Accept, BEGUN, ExposedOffer, Kind, Offer, parse};
 use super::{Envelope, Errand, State};
 use crate::base::{ContextId, Peer};
@@ -301,17 +301,32 @@ impl State {
     /// Gives the message at `place` in the matcher to a new receive.
     #[inline]
     pub(super) fn deliver_found(&mut self, place: Place, receive: RequestId) {
-        // The common case is served where it lies: moving it out would take longer than the rest.
-        if let (from, Message { length, body: Body::Short(short), send: None, .. }) =
-            self.matcher.message(place)
-        {
-            self.requests.fill(receive, *from, &short.0[..*length]);
-            self.peers.refund(from.peer, cost(*length));
-            self.matcher.discard_message(place);
-        } else {
+        let fill = |requests: &mut Requests, from, data: &[u8]| {
+            requests.fill(receive, from, data);
+            Some(())
+        };
+        if self.take_short(place, fill).is_none() {
             let (from, message) = self.matcher.take_message(place);
             self.deliver(from, message, receive);
         }
+    }
+
+    /// Offers a short message to `take` where it lies, since moving it out would take longer than the rest.
+    #[inline(always)]
+    pub(super) fn take_short<T>(
+        &mut self,
+        place: Place,
+        take: impl FnOnce(&mut Requests, Envelope, &[u8]) -> Option<T>,
+    ) -> Option<T> {
+        let (from, Message { length, body: Body::Short(short), send: None, .. }) =
+            self.matcher.message(place)
+        else {
+            return None;
+        };
+        let outcome = take(&mut self.requests, *from, &short.0[..*length])?;
+        self.peers.refund(from.peer, cost(*length));
+        self.matcher.discard_message(place);
+        Some(outcome)
     }
 
     /// Gives a message to the receive that it matched.

@@ -28,25 +28,27 @@ impl Checked for Collective {
 }
 
 #[inline(always)]
-pub fn blocking(collective: impl Checked, comm: CommHandle) -> Result {
-    Ok(collective.run(comm.get()?)?)
+pub fn blocking(comm: &Communicator, collective: impl Checked) -> Result {
+    Ok(collective.run(comm)?)
 }
 
-pub fn nonblocking(collective: impl Checked, handle: CommHandle, new: &Cell<RequestHandle>) -> Result {
-    let comm = handle.get()?;
-    new.set(request::started(Some(comm.engine.start_collective(collective.plan(comm, false)?)?), handle));
+pub fn nonblocking(comm: &Communicator, collective: impl Checked, new: &Cell<RequestHandle>) -> Result {
+    new.set(request::started(
+        Some(comm.engine.start_collective(collective.plan(comm, false)?)?),
+        comm.handle,
+    ));
     Ok(())
 }
 
 pub fn persistent(
+    comm: &Communicator,
     collective: impl Checked,
-    comm: CommHandle,
     info: InfoHandle,
     new: &Cell<RequestHandle>,
 ) -> Result {
     info.check_hints()?;
-    let schedule = collective.plan(comm.get()?, true)?;
-    new.set(Tracked::persistent(comm, move |engine| {
+    let schedule = collective.plan(comm, true)?;
+    new.set(Tracked::persistent(comm.handle, move |engine| {
         Ok(Activity::default().and_send(Some(engine.start_collective(schedule.clone())?)))
     })?);
     Ok(())

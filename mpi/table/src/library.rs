@@ -147,8 +147,8 @@ fn call(function: &Function, body: &str, width: Width) -> String {
     let body = body.replace("LARGE", &(width == Width::Large).to_string());
     match (body.split_once(" >> "), comm_position(function)) {
         (Some((plan, run)), Some(comm)) => {
-            let (first, last) = (arguments[..=comm].join(", "), arguments[comm..].join(", "));
-            format!("calls::{run}(calls::{plan}({first})?, {last})")
+            let (first, last) = (arguments[..=comm].join(", "), arguments[comm + 1..].join(", "));
+            format!("calls::{run}({}.get()?, calls::{plan}({first})?, {last})", arguments[comm])
         }
         _ => format!("calls::{body}({})", arguments.join(", ")),
     }

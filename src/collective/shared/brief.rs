@@ -8,7 +8,7 @@ use std::range::Range;
 use super::circle::{Awaited, Circle, Word};
 use crate::collective::call::{Blocks, Collective, Cuts, Stream};
 use crate::collective::label::{Label, Stamp};
-use crate::datatype::{Reduction, Source, Target};
+use crate::datatype::{Predefined, Reduction, Source, Target};
 use crate::memory::Region;
 
 /// This rank's word in the current round, once it is posted.
@@ -26,7 +26,7 @@ pub enum Halt {
 
 /// One rank's part.
 #[derive(Clone, Copy)]
-struct Brief<'a> {
+pub struct Brief {
     stamp: Stamp,
     /// The length of a block that it gives, and of one that it gets.
     bytes: usize,
@@ -42,7 +42,7 @@ struct Brief<'a> {
     into: Option<Region>,
     is_row: bool,
     /// With how many ranks' values it combines.
-    reduction: Option<(&'a Reduction, u32)>,
+    reduction: Option<(Predefined, u32)>,
 }
 
 #[inline(always)]
@@ -60,27 +60,34 @@ fn own<S: Stream>(stream: &Option<S>, bytes: usize) -> Option<Option<Region>> {
     }
 }
 
-impl Circle {
-    /// Runs a `collective` whose arguments are checked, if it is brief. `wait` says whether a note has come.
+impl Brief {
+    /// That of `rank` of `size`, if the `collective` is right and can be brief.
     #[inline(always)]
-    pub fn run_briefly(
-        &self,
-        collective: &Collective,
+    pub fn checked(rank: u32, size: u32, collective: &Collective) -> Option<Self> {
+        collective.check(rank, size, None).ok().and_then(
+            #[inline(always)]
+            |()| Self::new(rank, size, collective),
+        )
+    }
+
+    /// Runs it in the circle that it was made for. `wait` says whether a note has come.
+    #[inline(always)]
+    pub fn run(
+        self,
+        circle: &Circle,
         posted: &mut Posted,
         wait: impl Fn(Awaited) -> bool,
     ) -> Result<(), Halt> {
-        let brief = Brief::new(self.rank, self.size(), collective).ok_or(Halt::Unusual)?;
-        match self.size() {
-            _ if brief.bytes.max(brief.theirs) > self.single_round_bytes() => Err(Halt::Unusual),
-            2 => brief.run(self, 2, posted, wait),
-            _ => brief.run_among_many(self, posted, wait),
+        match circle.size() {
+            _ if self.bytes.max(self.theirs) > circle.single_round_bytes() => Err(Halt::Unusual),
+            2 => self.run_among(circle, 2, posted, wait),
+            _ => Self::run_among_many((self, circle), posted, wait),
         }
     }
-}
 
-impl<'a> Brief<'a> {
+    /// The same for a `collective` that is checked already.
     #[inline(always)]
-    fn new(rank: u32, size: u32, collective: &'a Collective) -> Option<Self> {
+    pub(super) fn new(rank: u32, size: u32, collective: &Collective) -> Option<Self> {
         let root = collective.root().unwrap_or(0);
         let (is_root, all, none) = (rank == root, Range { start: 0, end: size }, Range { start: 0, end: 0 });
         let from_root = if is_root { none } else { Range { start: root, end: root + 1 } };
@@ -175,11 +182,9 @@ impl<'a> Brief<'a> {
                 let (data, into, brief) = (Some(data), Some(into), blank(Label::Alltoall, bytes, true, all));
                 return (given == bytes).then_some(Self { data, is_each: true, into, is_row: true, ..brief });
             }
-            Collective::ReduceScatter { data, cuts: Cuts::Even(bytes), into, reduction }
-                if !reduction.calls_program() =>
-            {
+            Collective::ReduceScatter { data, cuts: Cuts::Even(bytes), into, reduction } => {
                 let (data, into, reduction) =
-                    (Some(data.plain()?), Some(into.plain()?), Some((reduction, size)));
+                    (Some(data.plain()?), Some(into.plain()?), Some((reduction.predefined()?, size)));
                 return Some(Self {
                     data,
                     is_each: true,
@@ -200,7 +205,7 @@ impl<'a> Brief<'a> {
                 (label, data, into, reduction, rank + u32::from(*is_inclusive), rank + 1 < size)
             }
         };
-        let into = into.plain().filter(|_| !reduction.calls_program())?;
+        let (into, reduction) = (into.plain()?, reduction.predefined()?);
         let data = match data {
             Some(data) => data.plain()?,
             None => into,
@@ -218,18 +223,18 @@ impl<'a> Brief<'a> {
         room.part(cell as usize * stride, self.theirs)
     }
 
+    /// The pair makes the caller build a copy in memory only when it calls this.
     #[inline(never)]
     fn run_among_many(
-        self,
-        circle: &Circle,
+        (brief, circle): (Self, &Circle),
         posted: &mut Posted,
         wait: impl Fn(Awaited) -> bool,
     ) -> Result<(), Halt> {
-        self.run(circle, circle.size(), posted, wait)
+        brief.run_among(circle, circle.size(), posted, wait)
     }
 
     #[inline(always)]
-    fn run(
+    fn run_among(
         self,
         circle: &Circle,
         size: u32,
@@ -287,13 +292,18 @@ impl<'a> Brief<'a> {
             }
             (Some(into), Some((reduction, count @ 2..)), Some(data)) => {
                 let own = block(data, self.is_each, rank);
-                let outcome = reduction.fold(
-                    if size == 2 { 2 } else { count },
+                let value = std::convert::identity(
                     #[inline(always)]
-                    move |giver| source(if giver == rank { own } else { self.posted(circle, giver, place) }),
-                    &into.into(),
+                    move |giver| if giver == rank { own } else { self.posted(circle, giver, place) },
                 );
-                outcome.map_err(|_| Halt::Unusual)?
+                if !((size == 2 || count == 2) && reduction.combine(value(0), value(1), into)) {
+                    let outcome = Reduction::from(reduction).fold(
+                        count,
+                        move |giver| source(value(giver)),
+                        &into.into(),
+                    );
+                    outcome.map_err(|_| Halt::Unusual)?
+                }
             }
             (Some(into), None, _) => {
                 for (_, giver) in others().filter(|(_, giver)| self.needs.contains(giver)) {

@@ -151,6 +151,11 @@ impl Circle {
         !matches!(collective.reduction(), Some(reduction) if reduction.calls_program() && reduction.unit() > self.cell_bytes)
     }
 
+    /// Whether it can run a `collective` whose arguments have yet to be checked.
+    pub fn takes(&self, collective: &Collective) -> bool {
+        self.suits(collective) && collective.check(self.rank, self.size(), None).is_ok()
+    }
+
     /// Rings whenever one of its ranks posts.
     pub fn bell(&self) -> &Bell {
         self.board.bell()

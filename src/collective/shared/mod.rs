@@ -10,6 +10,6 @@ mod lending;
 mod pass;
 mod script;
 
-pub use brief::Posted;
+pub use brief::{Brief, Halt, Posted};
 pub use circle::Circle;
 pub use pass::Pass;

@@ -2,7 +2,7 @@
 
 use std::range::Range;
 
-use super::brief::{Halt, Posted};
+use super::brief::{Brief, Halt, Posted};
 use super::circle::{Awaited, Block, Circle, Word};
 use super::lending::LENDING_BYTES;
 use super::script::{Cells, Round, Terms};
@@ -184,7 +184,11 @@ impl Pass {
     ) -> Option<Result<()>> {
         if self.offset == 0 && !self.is_off && self.error.is_none() && !self.has_ended {
             let mut posted = Posted(self.own);
-            let outcome = circle.run_briefly(collective, &mut posted, |_| false);
+            let brief = Brief::new(circle.rank, circle.size(), collective).ok_or(Halt::Unusual);
+            let outcome = brief.and_then(
+                #[inline(always)]
+                |brief| brief.run(circle, &mut posted, |_| false),
+            );
             self.own = posted.0;
             match outcome {
                 Ok(()) => return Some(Ok(())),
