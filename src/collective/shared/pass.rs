@@ -232,8 +232,10 @@ impl Pass {
         let own =
             Word::new(if is_spoilt { Label::Failed.into() } else { terms.stamp }, number, block, terms.bytes);
         circle.post(number, own);
-        // The others wait for a root, so it copies its own block when it has to wait, or else at the end.
-        if !self.is_off && round.collective.root().is_none() && self.kept <= offset {
+        // The others wait for a root or a scan's first rank, so that copies its own block when it has to wait, or
+        // else at the end.
+        let is_awaited = round.collective.root().is_some() || terms.needs.is_empty();
+        if !self.is_off && !is_awaited && self.kept <= offset {
             self.keep(round, terms.piece);
         }
         if terms.gives && offset + terms.piece < terms.span {

@@ -202,6 +202,7 @@ impl Collective {
         match self {
             Self::Gather { root, .. } | Self::Scatter { root, .. } if *root != rank => None,
             Self::Scatter { into, .. } => into.clone(),
+            Self::Scan { is_inclusive: true, data: Some(_), into, .. } if rank == 0 => Some(into.clone()),
             Self::Gather { data: Some(_), into, .. }
             | Self::Allgather { data: Some(_), into }
             | Self::Alltoall { data: Some(_), into } => Some(into.get(rank)),
@@ -384,6 +385,7 @@ impl Round<'_> {
             }
             Collective::Allreduce { into, reduction, .. }
             | Collective::ReduceScatter { into, reduction, .. } => (size, into, reduction),
+            Collective::Scan { .. } if rank == 0 => return Ok(()),
             Collective::Scan { is_inclusive, into, reduction, .. } => {
                 (rank + u32::from(*is_inclusive), into, reduction)
             }
