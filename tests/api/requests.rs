@@ -2,7 +2,7 @@
 
 use tagrail::{ErrorKind, Mode, Pending, Request};
 
-use crate::common::ranks;
+use crate::common::{announce, ranks, sleep_until};
 use crate::{SIZES, kind, pattern};
 
 #[test]
@@ -35,6 +35,23 @@ fn the_wait_and_test_families_name_exactly_the_requests_that_have_ended() {
         }
         assert_eq!(world.wait_any(&requests)?, None);
         assert!(world.wait_some(&requests)?.is_empty() && world.test_all(&requests)?);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_request_that_has_ended_starves_no_other_of_a_wait_for_some() {
+    ranks(2, |world| {
+        if world.rank() == 1 {
+            sleep_until("posted");
+            return world.to(0).send(b"late");
+        }
+        let early = world.to(0).start_owned(vec![0u8])?;
+        world.from(0).receive(&mut [0u8])?;
+        let late = world.from(1).start_owned(vec![0u8; 4])?;
+        announce("posted");
+        while world.wait_some(&[&early, &late])? != [0, 1] {}
+        assert_eq!(late.wait()?.0, b"late");
         Ok(())
     });
 }
