@@ -21,12 +21,11 @@ impl Machine {
             " ",
         );
         let levels = levels.to_lowercase();
-        let count = |level: &str| {
-            level
-                .rsplit(':')
-                .next()
-                .filter(|count| !count.is_empty())
-                .map_or(Some(1), |count| count.parse().ok())
+        // hwloc needs no blank between levels, so a word with more than one would hide processors from the limit.
+        let count = |level: &str| match level.split_once(':') {
+            Some((kind, _)) if !kind.starts_with(|c: char| c.is_ascii_alphabetic()) => None,
+            Some((_, "")) => Some(1),
+            parts => parts.map_or(level, |(_, count)| count).parse().ok().filter(|&count| count > 0),
         };
         let processors =
             levels.split_whitespace().try_fold(1, |all: u64, level| Some(all.saturating_mul(count(level)?)));

@@ -78,6 +78,14 @@ proptest! {
 }
 
 #[test]
+fn levels_that_run_together_hide_no_processors_from_the_limit() {
+    for text in ["5000pu:1", "core:5000pu:1", "2 5000core:1", "core:5000pu: 1"] {
+        assert!(Machine::from_synthetic(text).is_err(), "{text}");
+    }
+    assert_eq!(Machine::from_synthetic("package:2 l3: 3 core:4").unwrap().allowed().weight(), Some(24));
+}
+
+#[test]
 fn each_kind_of_matrix_gives_the_sizes_of_its_entries() {
     let expected = Traffic::new(3, [(0, 1, 10), (1, 2, 2)]);
     for text in [
