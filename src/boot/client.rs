@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use super::inspection::{INSPECT, inspection_sockets};
-use super::launcher::{Launcher, failure};
+use super::launcher::{Launcher, await_kill, failure};
 use super::wire::{Decoder, Line, MAX_ANSWER_BYTES, OWN_SERVER};
 use crate::base::{Error, Peer, Result, lock};
 
@@ -22,6 +22,8 @@ const MAX_VALUE_CHARS: usize = 512;
 const MORE: char = '+';
 /// Ends the last piece.
 const END: char = '.';
+/// How Hydra begins the name of a job's store.
+const HYDRA_STORE: &str = "kvs_";
 
 /// A connection to the launcher.
 #[derive(Debug)]
@@ -228,7 +230,12 @@ impl Launcher for Client {
 
     fn abort(&self, status: u8) -> Result<()> {
         // It takes no lock, since a barrier holds it.
-        self.send(&[Line::new("abort").with("exitcode", status)])
+        self.send(&[Line::new("abort").with("exitcode", status)])?;
+        // Hydra may die of SIGPIPE, and lose the status, if the rank exits first. Slurm reads only the exit's.
+        if self.store.starts_with(HYDRA_STORE) {
+            await_kill();
+        }
+        Ok(())
     }
 
     fn takes_back(&self) -> bool {

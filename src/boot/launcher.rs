@@ -54,6 +54,11 @@ pub trait Launcher: AsFd + Debug + Send + Sync {
     }
 }
 
+/// Gives a launcher that has heard of an abort the time to end this rank.
+pub(super) fn await_kill() {
+    std::thread::sleep(std::time::Duration::from_secs(2));
+}
+
 pub(super) fn failure(message: impl ToString) -> Error {
     Error::new(ErrorKind::Launcher, message.to_string())
 }

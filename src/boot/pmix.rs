@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use tagrail_sys::pmix::{Library, SONAME, Session, WHOLE_JOB};
 
-use super::launcher::{Launcher, failure};
+use super::launcher::{Launcher, await_kill, failure};
 use crate::base::{Peer, Result, lock};
 
 /// A connection to the launcher.
@@ -109,10 +109,7 @@ impl Launcher for Pmix {
 
     fn abort(&self, status: u8) -> Result<()> {
         // PRRTE may leave the ranks of other nodes running if this one exits before it is killed.
-        self.session
-            .abort(status)
-            .map(|()| std::thread::sleep(std::time::Duration::from_secs(2)))
-            .map_err(failure)
+        self.session.abort(status).map(|()| await_kill()).map_err(failure)
     }
 }
 

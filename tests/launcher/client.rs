@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
 use tagrail::base::{Peer, Result, Settings};
 use tagrail::boot::{Client, Launcher, Origin, node_identity};
@@ -132,6 +133,19 @@ fn the_mapping_of_a_large_uneven_job_is_no_obstacle() {
 fn a_launcher_that_hangs_up_is_an_error() {
     let error = strict_server("", 1024).finalize().unwrap_err();
     assert!(error.to_string().contains("connection to the launcher is lost"), "{error}");
+}
+
+#[test]
+fn a_rank_that_aborts_leaves_hydra_the_time_to_kill_it() {
+    let (ours, mut theirs) = UnixStream::pair().unwrap();
+    let answers =
+        ["response_to_init", "maxes vallen_max=1024", "my_kvsname kvsname=kvs_7_0", "get_result rc=1"];
+    answers.iter().for_each(|answer| writeln!(theirs, "cmd={answer}").unwrap());
+    let (client, start) = (Client::over(ours.into()).unwrap(), Instant::now());
+    client.abort(42).unwrap();
+    assert!(start.elapsed() >= Duration::from_secs(1));
+    drop(client);
+    assert!(std::io::read_to_string(theirs).unwrap().ends_with("cmd=abort exitcode=42\n"));
 }
 
 #[test]
