@@ -59,6 +59,16 @@ fn a_run_is_found_amid_a_batch_jobs_output() {
 }
 
 #[test]
+fn a_saved_figure_comes_back_to_the_last_bit() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..200 {
+        let mut run = parse(JSON).unwrap();
+        run.results[0].figures.values_mut().for_each(|value| *value = 100.0 * random.f64());
+        assert_eq!(parse(&run.json()).unwrap().results[0].figures, run.results[0].figures);
+    }
+}
+
+#[test]
 fn a_bad_run_is_refused_with_its_cause() {
     let cases = [
         (String::new(), "holds no run"),
