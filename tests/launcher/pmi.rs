@@ -17,8 +17,6 @@ fn decode(bytes: &[u8], piece: usize) -> tagrail::base::Result<Vec<Line>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
     #[test]
     fn words_survive_however_the_stream_is_cut(
         lines in prop::collection::vec(prop::collection::hash_map("k[a-z_]{0,8}", "[!-~]{0,40}", 0..6), 0..8),

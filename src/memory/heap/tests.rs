@@ -3,7 +3,6 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -36,7 +35,7 @@ fn through_the_file(heap: &Heap, block: Region) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig::with_cases(24))]
 
     #[test]
     fn blocks_are_aligned_keep_their_bytes_and_show_in_the_file(
